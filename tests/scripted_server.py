@@ -111,10 +111,11 @@ class Script:
             return json.dumps(
                 {"reasoning": "", "score": min(3, text.rpartition("Notes to score:")[2].count("#"))}
             )
+        turns = text.count("(turn ")
         forms = {
             "select": {
-                "reasoning": f"turn {text.count('User:')}",
-                "relevant_notes": f"{tags} ({text.count('User:')})",
+                "reasoning": f"turn {turns}",
+                "relevant_notes": f"{tags} ({turns})",
             },
             "reflect": {"user_preferences_reasoning": "", "agent_notes": tags},
             "judge": {"reasoning": "", "accuracy": 1},
@@ -123,14 +124,12 @@ class Script:
 
 
 class Server:
-    """Runs in a thread. `faults` is the share of replies that go wrong, in five ways."""
+    """`with` runs it in a thread. `faults` is the share of replies that go wrong, in five ways."""
 
     def __init__(self, script=None, faults=0.0, context=8192, key=None, record=True):
         self.script, self.faults, self.context, self.key = script or Script(), faults, context, key
         self.requests = [] if record else None
         self.port, self._draws = 0, random.Random(0)
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     async def think(self, request, text):
         """Where a subclass takes its time."""
@@ -168,7 +167,7 @@ class Server:
     async def _models(self, _http):
         return web.json_response({"data": [{"id": MODEL, "max_model_len": self.context}]})
 
-    async def _start(self):
+    async def start(self):
         app = web.Application()
         app.add_routes(
             [web.post("/v1/chat/completions", self._chat), web.get("/v1/models", self._models)]
@@ -179,9 +178,15 @@ class Server:
         self.port = self._runner.addresses[0][1]
         self.url = f"http://127.0.0.1:{self.port}/v1"
 
+    async def stop(self):
+        await self._runner.cleanup()
+
     def __enter__(self):
-        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        asyncio.run_coroutine_threadsafe(self.start(), self._loop).result()
         return self
 
     def __exit__(self, *_):
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self.stop(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import threading
@@ -6,12 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from scripted_server import HIDDEN, Script, Server, cast, tags_in, write_study
 from snakelm.collab.cards import is_global
+from snakelm.collab.retriever import LocalRetriever
 from snakelm.collab.user_vector import Projection, UserVector, gate, reward
 from snakelm.errors import EngineDown, SnakelmError
 from snakelm.llm import endpoint
+from snakelm.llm.embedded import EmbeddedEngine
+from snakelm.llm.engine import Reply
 from snakelm.plan.planner import merge
 from support import compute, launch, lines_of, plan_of, prepare, rows_of, run_all, runs_of, wait_for
 
@@ -54,9 +59,21 @@ def sessions_of(plan):
     return lines_of(Path(runs_of(plan, "run_sessions")[-1].folder, "sessions.jsonl"))
 
 
-def test_memory_saves_corrections_and_sees_nothing_hidden(tmp_path, minilm, tiny_model):
+def test_memory_saves_corrections_and_sees_nothing_hidden(tmp_path, minilm, tiny_model, monkeypatch):
     (tmp_path / "mine.py").write_text(OWN_METHOD)
-    methods = ["vanilla", "oracle", *(name for name in REMEMBERING if name != "reflection_grpo")]
+    methods = ["vanilla", "oracle", *REMEMBERING]
+
+    class Trained:
+        """The checkpoint's place is taken by the script: random weights write no usable notes."""
+
+        context = 8192
+
+        async def chat(self, messages, sampling, schema):
+            server.requests.append(("reflect", messages))
+            return Reply(server.script.reply("reflect", messages), None, False)
+
+    loaded = []
+    monkeypatch.setattr(EmbeddedEngine, "load", lambda model, *_: loaded.append(model) or Trained())
     with Server() as server:
         own = {"mine": f"{tmp_path}/mine.py:LastRequests"}
         run_all(
@@ -65,9 +82,11 @@ def test_memory_saves_corrections_and_sees_nothing_hidden(tmp_path, minilm, tiny
                 server,
                 methods=methods,
                 custom_methods=own,
+                reflection_checkpoint=str(tiny_model),
                 retrieval=minilm | {"injected": 1},
             )
         )
+    assert loaded == [tiny_model]
     tables = tmp_path / "results/collab"
     effort = {row["method"]: float(row["user_effort"]) for row in rows_of(tables / "methods.csv")}
     last = {
@@ -88,6 +107,16 @@ def test_memory_saves_corrections_and_sees_nothing_hidden(tmp_path, minilm, tiny
         assert len({tag.rpartition("-")[2] for tag in tags_in(text)}) <= 1
         if kind not in ("user", "judge"):
             assert HIDDEN not in text and "7000" not in text and "Persona" not in text
+
+
+def test_selection_and_reflection_continue_the_agents_own_prompt(tmp_path):
+    with Server(Script(patience=lambda *_: 99)) as server:
+        run_all(study(tmp_path, server, profiles=1, sessions=2, max_turns=3))
+    *_, select, agent, reflect = (
+        messages for kind, messages in server.requests if kind not in ("user", "judge")
+    )
+    assert select[:-1] == agent[:-1] == reflect[: len(agent) - 1]
+    assert [message["role"] for message in reflect[1:]] == ["user", "assistant"] * 3 + ["user"]
 
 
 def test_every_session_is_accounted_for_through_faults_and_a_restart(tmp_path):
@@ -163,8 +192,6 @@ def test_too_many_failures_stop_the_run_and_the_key_is_written_nowhere(tmp_path,
 
 class Slow(Server):
     async def think(self, request, text):
-        import asyncio
-
         await asyncio.sleep(0.01)
 
 
@@ -193,7 +220,7 @@ def test_reflection_training_raises_the_held_out_reward_over_sft(tmp_path, tiny_
     grpo = {"steps": 12, "groups": 2, "learning_rate": 1e-3, "max_reply_tokens": 24}
     training = {"n_profiles": 6, "n_sessions": 2, "held_out": 0.3, "sft": sft, "grpo": grpo}
     (tmp_path / "prompts").mkdir()
-    (tmp_path / "prompts/reflect.txt").write_text("$transcript")
+    (tmp_path / "prompts/reflect.txt").write_text("Notes?")
     with Server(Script(agent_sentences=0)) as server:
         config = study(
             tmp_path,
@@ -247,12 +274,6 @@ def test_the_projection_pads_a_low_rank_with_zeros():
 
 
 def test_real_retrieval_models_put_the_fitting_note_first(minilm, tiny_model):
-    import asyncio
-
-    import torch
-
-    from snakelm.collab.retriever import LocalRetriever
-
     notes = ["When talking about food: be brief.", "When writing Python code: add type hints."]
     folders, query = [Path(minilm["embedder"]), Path(minilm["reranker"])], "Write a Python function"
     retriever = LocalRetriever(*folders, "", torch.device("cpu"))

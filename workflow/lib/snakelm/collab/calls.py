@@ -72,11 +72,13 @@ def wanted_models(job: Job, cast: Cast) -> dict[str, Wanted | Remote]:
     return wanted
 
 
-def as_text(transcript: Sequence[Message]) -> str:
-    speakers = {"user": "User", "assistant": "Assistant"}
-    return "\n\n".join(
-        f"{speakers[message['role']]}: {message['content']}" for message in transcript
-    )
+def with_ending(messages: list[Message], ending: str) -> list[Message]:
+    """Text that changes each turn goes last, where it costs the prefix cache nothing."""
+    if not ending:
+        return messages
+    if messages[-1]["role"] != "user":
+        return [*messages, {"role": "user", "content": ending}]
+    return [*messages[:-1], {"role": "user", "content": f"{messages[-1]['content']}\n\n{ending}"}]
 
 
 @dataclass
@@ -171,7 +173,5 @@ class Calls:
         raise RequestFailed(f"{ASKS} times, the {role}'s reply {problem}")
 
     def single(self, name: str, **fields: object) -> Prompt:
-        """The prompt `name` as one message, with the transcript as its $transcript."""
-        return lambda kept: [
-            {"role": "user", "content": self.prompt(name, transcript=as_text(kept), **fields)}
-        ]
+        """The prompt `name` as the only message."""
+        return lambda _: [{"role": "user", "content": self.prompt(name, **fields)}]

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from snakelm.collab.calls import Calls, Form, as_text
+from snakelm.collab.calls import Calls, Form, Prompt, with_ending
 from snakelm.llm.engine import Message
 from snakelm.plan.settings.collab import SessionsRun
 
@@ -21,6 +21,20 @@ DENSE_CHARACTERS_PER_TOKEN = 3
 def memory_budget(calls: Calls) -> int:
     """In characters."""
     return int(calls.room("agent") * MEMORY_SHARE * DENSE_CHARACTERS_PER_TOKEN)
+
+
+def as_text(transcript: Sequence[Message]) -> str:
+    speakers = {"user": "User", "assistant": "Assistant"}
+    return "\n\n".join(
+        f"{speakers[message['role']]}: {message['content']}" for message in transcript
+    )
+
+
+def as_the_agent(calls: Calls, briefing: str, ending: str) -> Prompt:
+    """The conversation as the agent sees it. The server reads it once for all calls that use it."""
+    system = {"role": "system", "content": f"{calls.prompt('agent')}\n\n{briefing}".strip()}
+    # Without the greeting: some chat templates need the user to speak first.
+    return lambda kept: with_ending([system, *kept[1:]], ending)
 
 
 class Memory:
@@ -93,17 +107,13 @@ class Reflection(Memory):
     async def reminder(self, calls: Calls, transcript: Sequence[Message]) -> str:
         if not (self.notes and self.settings.select_notes):
             return ""
-        chosen = await calls.fill(
-            "agent", Selection, calls.single("select_notes", notes=self.notes), transcript
-        )
-        return (
-            calls.prompt("reminder", notes=chosen.relevant_notes)
-            if chosen.relevant_notes.strip()
-            else ""
-        )
+        prompt = as_the_agent(calls, self.briefing(calls), calls.prompt("select_notes"))
+        chosen = (await calls.fill("agent", Selection, prompt, transcript)).relevant_notes
+        return calls.prompt("reminder", notes=chosen) if chosen.strip() else ""
 
     async def reflect(self, calls: Calls, transcript: Sequence[Message]) -> Any:
-        prompt = calls.single("reflect", notes=self.notes or "(none yet)")
+        task = calls.prompt("reflect", notes=self.notes or "(none yet)")
+        prompt = as_the_agent(calls, self.briefing(calls), task)
         return (await calls.fill("reflection", Notes, prompt, transcript)).model_dump()
 
     def absorb(self, learnt: Any, transcript: Sequence[Message]) -> None:

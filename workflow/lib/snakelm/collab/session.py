@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from snakelm.collab.calls import Calls, Form
-from snakelm.collab.memory import Memory
+from snakelm.collab.calls import Calls, Form, with_ending
+from snakelm.collab.memory import Memory, as_the_agent
 from snakelm.collab.problems import Problem
 from snakelm.collab.profiles import Profile
 from snakelm.llm.engine import Message, RequestFailed
@@ -55,13 +55,6 @@ def user_form(preferences: int) -> Any:
     )
 
 
-def _with_ending(messages: list[Message], ending: str) -> list[Message]:
-    """Text that changes each turn goes last, where it costs the prefix cache nothing."""
-    if not ending:
-        return messages
-    return [*messages[:-1], {"role": "user", "content": f"{messages[-1]['content']}\n\n{ending}"}]
-
-
 class _Play:
     def __init__(
         self, session: Session, calls: Calls, profile: Profile, problem: Problem, memory: Memory
@@ -75,15 +68,13 @@ class _Play:
             task=calls.prompt(f"user_{problem.kind}"),
             problem=problem.text,
         )
-        self._agent_system = f"{calls.prompt('agent')}\n\n{memory.briefing(calls)}".strip()
+        self._briefing = memory.briefing(calls)
 
     async def user_turn(self) -> Any:
         def prompt(kept: Sequence[Message]) -> list[Message]:
             swapped = [{"role": _SWAPPED[m["role"]], "content": m["content"]} for m in kept]
             ending = self.calls.prompt("user_turn", draft=self.session.draft)
-            return _with_ending(
-                [{"role": "system", "content": self._user_system}, *swapped], ending
-            )
+            return with_ending([{"role": "system", "content": self._user_system}, *swapped], ending)
 
         turn = await self.calls.fill("user", self._form, prompt, self.session.messages)
         if turn.draft_answer.strip().lower() not in ("", NO_DRAFT):
@@ -92,13 +83,7 @@ class _Play:
 
     async def agent_turn(self) -> str:
         reminder = await self.memory.reminder(self.calls, tuple(self.session.messages))
-
-        def prompt(kept: Sequence[Message]) -> list[Message]:
-            # Without the greeting: some chat templates need the user to speak first.
-            return _with_ending(
-                [{"role": "system", "content": self._agent_system}, *kept[1:]], reminder
-            )
-
+        prompt = as_the_agent(self.calls, self._briefing, reminder)
         return await self.calls.say("agent", prompt, self.session.messages)
 
     async def converse(self, settings: Conversation) -> None:

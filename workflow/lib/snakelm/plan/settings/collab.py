@@ -27,12 +27,12 @@ TALK_PROMPTS: dict[str, set[str]] = {
     "user_turn": {"draft"},
     "agent": set(),
 }
-MEMORY_PROMPTS = {
+MEMORY_PROMPTS: dict[str, set[str]] = {
     "agent_notes": {"notes"},
     "agent_history": {"transcripts"},
-    "select_notes": {"notes", "transcript"},
+    "select_notes": set(),
     "reminder": {"notes"},
-    "reflect": {"notes", "transcript"},
+    "reflect": {"notes"},
     "extract": {"message"},
     "task_query": {"task_type", "message"},
     "rerank": {"query", "note"},
