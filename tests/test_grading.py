@@ -84,10 +84,28 @@ def test_a_fraction_is_correct_exactly_if_it_is_equal(gold, other, wording):
         "Answer: 12\nOr maybe 4",
         r"\boxed{12}. Wait, 13.",
         "12 is wrong",
+        "The answer is 12. Upon reflection it is 5.",
+        "Answer: 12 (or possibly 8)",
+        "12. That's the radius; the diameter is 24.",
+        r"I first wrote \boxed{12}, now I believe 5.",
+        r"The assistant said \boxed{12}.",
     ],
 )
 def test_a_number_that_is_not_the_answer_is_not_accepted(draft):
     assert grade_math("12", draft).status != "correct"
+
+
+@pytest.mark.parametrize(
+    ("gold", "draft", "status"),
+    [
+        ("20", "20. There are 4 choices for the first and 5 for the second.", "correct"),
+        ("1,-3", "x = -3 or x = 1", "correct"),
+        ("1,-3", "x = 1", "wrong"),
+        (r"2\times10^{5}", "2e5", "correct"),
+    ],
+)
+def test_explained_answers_and_lists_of_roots_are_decided(gold, draft, status):
+    assert grade_math(gold, draft).status == status
 
 
 @given(

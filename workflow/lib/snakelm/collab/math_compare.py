@@ -106,6 +106,14 @@ def _equal_values(gold: Any, given: Any, gold_text: str, given_text: str) -> boo
             if same_letters and not _DECIMAL.search(given_text) and not gold.is_Relational
             else None
         )
+    # One root of several, or several where there is one.
+    if {_shape(gold), _shape(given)} == {"FiniteSet", "expression"}:
+        listed = gold if isinstance(gold, sympy.FiniteSet) else given
+        return (
+            False
+            if len(listed) > 1 and not re.search(r"\d,\d{3}", gold_text + given_text)
+            else None
+        )
     if isinstance(gold, sympy.Interval | sympy.Union) and isinstance(given, sympy.And | sympy.Rel):
         return True if len(given.free_symbols) == 1 and given.as_set() == gold else None
     return None

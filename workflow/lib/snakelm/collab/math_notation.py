@@ -44,7 +44,7 @@ _IN_WORDS = re.compile(
 )
 MATH_WORDS = "sqrt|pi|theta|sin|cos|tan|sec|csc|cot|log|ln|infinity|inf"
 _UNIT = (
-    r"(?:(?:square|cubic|sq\.?) )?(?:units?|[cmk]?m|km/h|m/s|mph|ft|kg|inch(?:es)?|feet|miles?"
+    r"(?:(?:square|cubic|sq\.?) )?(?:units?|km/h|m/s|[cmk]?m|mph|ft|kg|inch(?:es)?|feet|miles?"
     r"|(?:centi|kilo)?met(?:er|re)s?|degrees?|radians?|percent|dollars?|cents?|hours?|minutes?"
     r"|seconds?|days?)"
 )
@@ -89,12 +89,13 @@ def to_latex(text: str) -> str:
     text = text.replace("{,}", ",").strip().rstrip(".,;").strip()
     if re.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d+)?", text):
         text = text.replace(",", "")
+    text = re.sub(r"^(-?[\d.]+)[eE]([-+]?\d+)$", r"\1*10^{\2}", text)
     text = re.sub(r"^\[\s*\[(.*)\]\s*\]$", _matrix, text)
     text = re.sub(r"^(-?\d+) +(\d+)/(\d+)$", r"\1\\frac{\2}{\3}", text)
     text = text.replace("**", "^").replace("<=", r"\le ").replace(">=", r"\ge ")
     text = re.sub(r"(?<![\\A-Za-z])inf(?:inity)?\b", r"\\infty", text)
     text = re.sub(rf"(?<![\\A-Za-z])({MATH_WORDS})(?![A-Za-z])", r"\\\1", text)
-    text = re.sub(r"(\^|\\sqrt(?= ))\s*(-?\d+)", r"\1{\2}", text)
+    text = re.sub(r"(\^|\\sqrt(?= ))\s*(-?\d+(?:\.\d+)?)", r"\1{\2}", text)
     for _ in range(3):
         text = re.sub(r"(\\sqrt|\^)\s*\(([^()]*)\)", r"\1{\2}", text)
     return re.sub(r"\\sqrt\s*(\d|[a-z])", r"\\sqrt{\1}", text).replace("*", r"\cdot ")
