@@ -53,10 +53,8 @@ def write_model(folder, layers, width):
 
 
 def ours(results, device, dna):
-    config, started = (
-        {"results": str(results), "device": device, "wandb": {"mode": "disabled"}, "dna": dna},
-        perf_counter(),
-    )
+    config = {"results": str(results), "device": device, "wandb": {"mode": "disabled"}, "dna": dna}
+    started = perf_counter()
     if importlib.util.find_spec("snakemake"):
         harness.run_workflow(config, "dna")
     else:

@@ -138,10 +138,8 @@ class Server:
         if self.key and http.headers.get("Authorization") != f"Bearer {self.key}":
             return web.Response(status=401, text=f"bad key {http.headers.get('Authorization')}")
         request = await http.json()
-        tokens, kind = (
-            sum(len(message["content"]) for message in request["messages"]) // 3,
-            kind_of(request),
-        )
+        tokens = sum(len(message["content"]) for message in request["messages"]) // 3
+        kind = kind_of(request)
         fault = (
             self._draws.choice([429, 500, "slow", "cut", 400])
             if self._draws.random() < self.faults

@@ -8,7 +8,8 @@ from itertools import combinations
 import pytest
 
 from snakelm.errors import SnakelmError
-from snakelm.plan import planner, site
+from snakelm.plan import site
+from snakelm.plan.checks import check_jobs
 from snakelm.plan.cost import service_units
 from snakelm.plan.paths import LIBRARY
 from snakelm.plan.site import Allocation, Site, choose_allocation
@@ -73,7 +74,7 @@ def test_models_that_cannot_fit_are_refused_before_submission(tmp_path):
     plan = plan_of(tiny(tmp_path, "collab", device="cuda", engine="embedded", collab=collab))
     cluster = Site(plan.settings, {}, inside_job=True)
     with pytest.raises(SnakelmError, match="need 5 GPUs, and the rule run_sessions gets 4"):
-        planner.prepare(plan, cluster, {run: {"gpu": 4} for run in runs_of(plan, "run_sessions")})
+        check_jobs(plan, cluster, {run: {"gpu": 4} for run in runs_of(plan, "run_sessions")})
 
 
 def test_concurrent_local_jobs_get_distinct_visible_devices(tmp_path):

@@ -59,7 +59,9 @@ def sessions_of(plan):
     return lines_of(Path(runs_of(plan, "run_sessions")[-1].folder, "sessions.jsonl"))
 
 
-def test_memory_saves_corrections_and_sees_nothing_hidden(tmp_path, minilm, tiny_model, monkeypatch):
+def test_memory_saves_corrections_and_sees_nothing_hidden(
+    tmp_path, minilm, tiny_model, monkeypatch
+):
     (tmp_path / "mine.py").write_text(OWN_METHOD)
     methods = ["vanilla", "oracle", *REMEMBERING]
 

@@ -52,11 +52,9 @@ def test_the_unigram_takes_the_largest_sum_of_squares():
 
 
 def test_tiers():
-    con, neu, acc = (
-        ["cn", "c", "ca", "all"],
-        ["n2", "na", "all", "cn", "n1"],
-        ["a", "ca", "na", "all"],
-    )
+    con = ["cn", "c", "ca", "all"]
+    neu = ["n2", "na", "all", "cn", "n1"]
+    acc = ["a", "ca", "na", "all"]
     assert tiers(con, neu, acc) == ["all", "c", "cn", "n2", "n1"]
 
 
@@ -304,10 +302,8 @@ def test_another_architecture_with_a_vocab_txt_takes_the_plain_path(tmp_path):
     config = transformers.EsmConfig(**SHAPE | {"vocab_size": 9}, pad_token_id=1, mask_token_id=4)
     transformers.EsmForMaskedLM(config).save_pretrained(tmp_path / "esm")
     run_all(with_model(tmp_path / "out", str(tmp_path / "esm")))
-    (row,), (check,) = (
-        rows_of(tmp_path / "out/dna/runs.csv"),
-        rows_of(tmp_path / "out/dna/data_checks.csv"),
-    )
+    (row,) = rows_of(tmp_path / "out/dna/runs.csv")
+    (check,) = rows_of(tmp_path / "out/dna/data_checks.csv")
     assert (
         json.loads((tmp_path / "out" / row["folder"] / "model/config.json").read_text())[
             "model_type"

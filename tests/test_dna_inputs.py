@@ -138,10 +138,8 @@ def test_a_bins_score_is_the_mean_over_its_scored_bases(pieces):
 
 def test_bigwig_and_bedgraph_agree_and_foreign_chromosomes_are_refused(tmp_path):
     genome = saved(tmp_path, "g.fa", ">chr1\n" + "A" * 3000)
-    starts, values = (
-        list(range(0, 2900, 70)),
-        np.random.default_rng(0).integers(-8, 8, 42).astype(float).tolist(),
-    )
+    starts = list(range(0, 2900, 70))
+    values = np.random.default_rng(0).integers(-8, 8, 42).astype(float).tolist()
     text = "track type=bedGraph\r\n" + "".join(
         f"chr1 {s} {s + 50} {v}\r\n" for s, v in zip(starts, values, strict=True)
     )

@@ -87,10 +87,8 @@ def test_without_kl_no_reference_model_is_loaded(tiny_model, monkeypatch):
 )
 def test_each_metric_filters_and_the_kept_share_scales_the_loss(tiny_model, metric):
     episodes = random_episodes(plain_model(tiny_model), 9, noise=0)
-    groups, rule = (
-        [episodes[at : at + 2] for at in range(0, 8, 2)],
-        GroupFilter(strategy="top_k", value=0.25, metric=metric),
-    )
+    groups = [episodes[at : at + 2] for at in range(0, 8, 2)]
+    rule = GroupFilter(strategy="top_k", value=0.25, metric=metric)
     plain, scaled = (
         learner_of(tiny_model, entropy_bonus=0, filter_loss_scaling=scaling).learn(groups, 0, rule)
         for scaling in ("none", "sqrt")

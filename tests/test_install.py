@@ -19,10 +19,8 @@ def test_a_wheel_lays_out_a_project_that_runs_on_its_own(tmp_path):
     )
 
     def snakelm(*arguments, cwd=tmp_path):
-        command, environment = (
-            [sys.executable, "-m", "snakelm.cli", *arguments],
-            os.environ | {"PYTHONPATH": str(site)},
-        )
+        command = [sys.executable, "-m", "snakelm.cli", *arguments]
+        environment = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.run(command, cwd=cwd, env=environment, text=True, capture_output=True)
 
     assert snakelm("init", project).returncode == 0

@@ -70,7 +70,7 @@ def test_snakemakes_own_report_holds_the_tables_and_figures(finished, tmp_path):
     status, output = snakemake("--report", tmp_path / "all.zip", config=finished)
     assert status == 0, output
     shutil.unpack_archive(tmp_path / "all.zip", tmp_path)
-    assert {"runs.csv", "summary.csv", "dna-tasks.svg"} <= {
+    assert {"runs.csv", "comparisons.csv", "curves.csv", "usage.csv", "dna-tasks.svg"} <= {
         file.name for file in tmp_path.rglob("*")
     }
 

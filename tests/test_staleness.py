@@ -105,10 +105,8 @@ def test_a_prompt_reruns_only_the_runs_that_use_it(tmp_path):
 
 def test_bytes_count_and_times_do_not(tmp_path, tiny_model):
     model = shutil.copytree(tiny_model, tmp_path / "model")
-    config, weights = (
-        tiny(tmp_path, webshop={"model": str(model), "warm_start": None}),
-        model / "model.safetensors",
-    )
+    config = tiny(tmp_path, webshop={"model": str(model), "warm_start": None})
+    weights = model / "model.safetensors"
     before, original = folders(config), weights.read_bytes()
     os.utime(weights, (1, 1))
     assert folders(config) == before

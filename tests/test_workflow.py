@@ -31,6 +31,7 @@ def test_the_tiny_config_runs_once_and_a_new_seed_runs_alone(tmp_path):
             list(folder.glob("wandb/offline-run-*/*.wandb"))
             and (folder / "metrics.jsonl").stat().st_size
         )
+    assert len(list(results.glob("store/judge_pack/*/done"))) == 1
     assert "Nothing to be done" in snakemake(config=config)[1]
 
     status, output = snakemake("--config", "dna={seeds: [1, 2, 7]}", config=config)
@@ -60,6 +61,8 @@ def test_deleted_tables_and_metadata_cost_no_training(tmp_path):
     assert status == 0, output
     assert set(job_counts(output)) <= {"tabulate_webshop", "write_report", "all"}
     assert len(rows_of(tmp_path / "results/webshop/runs.csv")) == 2
+    (tmp_path / "results/webshop/curves.csv").unlink()
+    assert snakemake(config=config)[0] == 0 and rows_of(tmp_path / "results/webshop/curves.csv")
 
 
 @pytest.mark.parametrize("profile", ["delta", "slurm"])
@@ -94,6 +97,16 @@ def test_without_a_gpu_the_full_config_stops_and_points_to_the_demo(tmp_path):
     )
     assert status == 1 and "make demo" in output and "Traceback" not in output
     assert not list(tmp_path.glob("store/*/"))
+
+
+def test_without_a_sandbox_code_is_refused_before_any_job(tmp_path):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    config = tiny(tmp_path / "r", "collab", collab={"datasets": "bigcodebench"})
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}
+    assert "A real run would be refused" in snakemake("-n", config=config, env=environment)[1]
+    status, output = snakemake(config=config, env=environment)
+    assert status == 1 and "bubblewrap" in output and not list(tmp_path.glob("r/store/*/"))
 
 
 def test_graphs_draw_and_the_docs_are_current(dot, tmp_path):

@@ -14,7 +14,7 @@ default-resources:
   slurm_partition: cpu
   # Where CPU rules go if the allocation has no CPU account: the cheapest GPUs.
   spare_gpu_partition: gpuA40x4
-  # Fine-tuning runs per job. The threads of finetune_pack say how many share the GPU at a time.
+  # Small runs per job. The threads of finetune_pack say how many share the GPU at a time.
   runs_per_pack: 24
 
 # The signal warns a job ten minutes before its limit. Only SIGURG gets past the job's wrappers.
@@ -27,5 +27,6 @@ set-resources:
   fit_reflector: *h200
   reinforce_reflector: *h200
   judge_sessions: *a100
+  judge_pack: *a100
   warm_start_shopper: *h200
   train_shopper: *h200

@@ -23,5 +23,6 @@ set-resources:
   fit_reflector: *gpu
   reinforce_reflector: *gpu
   judge_sessions: *gpu
+  judge_pack: *gpu
   warm_start_shopper: *gpu
   train_shopper: *gpu

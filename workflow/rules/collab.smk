@@ -69,6 +69,23 @@ rule judge_sessions:
         LAUNCH_ON_GPUS
 
 
+rule judge_pack:
+    """Judge the open drafts of several runs, with one start of the judge's model."""
+    input:
+        upstream("judge_pack"),
+    output:
+        done=done("judge_pack"),
+    log:
+        log_of("judge_pack"),
+    threads: 8
+    resources:
+        **site.gpu_job(1),
+        mem_mb=60_000,
+        runtime=minutes(240),
+    shell:
+        LAUNCH_ON_GPUS
+
+
 rule run_sessions_by_url:
     """Play every session through servers that are already running, which takes no GPU."""
     input:

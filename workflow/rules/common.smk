@@ -11,17 +11,11 @@ for variable, folder in (("PYTHONPATH", LIBRARY), ("PATH", os.path.dirname(sys.e
     os.environ[variable] = os.pathsep.join(filter(None, [folder, os.environ.get(variable)]))
 
 from snakelm.errors import SnakelmError
-from snakelm.plan.planner import load_settings, make_plan, read_config
+from snakelm.plan.planner import known_tables, load_settings, make_plan, read_config
 from snakelm.plan.site import Site
 from snakelm.runtime.devices import visible_gpus
 from snakelm.runtime.signals import SUBMITTED
 
-MAIN_TABLES = {
-    "dna": "dna/runs.csv",
-    "collab": "collab/summary.csv",
-    "webshop": "webshop/runs.csv",
-    "report": "report.html",
-}
 LAUNCH = "python -m snakelm.launch {output.done:q} --threads {threads} 2> {log:q}"
 LAUNCH_ON_GPUS = f"{LAUNCH} --gpus {{resources.gpu}}"
 
@@ -87,7 +81,9 @@ def tables_of(*names):
             with plain_errors():
                 raise SnakelmError(f"{name}: the config has no such section")
         # With the runs themselves, so that one that was deleted is computed again.
-        files = [str(file) for name in names for file in table_files(name).values()]
+        files = [plan.tables[name].done for name in names]
+        files += [f"{plan.results}/{table}" for name in names for table in known_tables(plan, name)]
+        files += [f"{plan.results}/figures"] * ("report" in names)
         return files + [marker for name in names for marker in markers(plan.tables[name])]
 
     return of_target
@@ -98,4 +94,7 @@ def table_files(name):
     if name == "report":
         figures = directory(f"{plan.results}/figures")
         files["figures"] = report(figures, patterns=["{figure}.svg"], category="figures")
-    return files | {"table": report(f"{plan.results}/{MAIN_TABLES[name]}", category=name)}
+    tables = [
+        report(f"{plan.results}/{table}", category=name) for table in known_tables(plan, name)
+    ]
+    return files | {"tables": tables}

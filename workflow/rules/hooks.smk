@@ -1,8 +1,9 @@
 # What happens before the first job and after the last.
 import atexit
 
+from snakelm.plan.checks import check_jobs
 from snakelm.plan.cost import describe_cost
-from snakelm.plan.planner import prepare, report_so_far
+from snakelm.plan.planner import report_so_far
 
 
 def due_jobs():
@@ -21,7 +22,9 @@ def due_jobs():
 def prepare_due_runs():
     due = due_jobs()
     with plain_errors():
-        prepare(plan, site, due)
+        check_jobs(plan, site, due)
+    for run in due:
+        plan.write_spec(run)
     if settings.device == "auto":
         print(f"device: auto is {site.device} here", file=sys.stderr)
     if site.is_cluster:
@@ -30,9 +33,15 @@ def prepare_due_runs():
 
 # A dry run calls no hook.
 @atexit.register
-def print_cost_of_dry_run():
-    if site.is_cluster and workflow.dryrun and workflow.dag is not None:
-        print(describe_cost(plan, due_jobs()))
+def sum_up_dry_run():
+    if workflow.dryrun and workflow.dag is not None:
+        due = due_jobs()
+        if site.is_cluster:
+            print(describe_cost(plan, due))
+        try:
+            check_jobs(plan, site, due)
+        except SnakelmError as error:
+            print(f"A real run would be refused here: {error}", file=sys.stderr)
 
 
 # Not `onstart:`, which Snakemake ignores in a workflow that is used as a module.

@@ -142,11 +142,11 @@ class RagVector(Rag):
     def __init__(self, settings: SessionsRun, retriever: Retriever, projection: Projection) -> None:
         super().__init__(settings, retriever)
         self._project = projection
-        self._lasting = {"long": [0.0] * self._ranking.dimensions, "baseline": 0.0}
+        self._lasting: dict[str, Any] = {"long": [0.0] * self._ranking.dimensions, "baseline": 0.0}
 
     def briefing(self, calls: Calls) -> str:
         long = np.array(self._lasting["long"])
-        self._vector = UserVector(long, np.zeros_like(long), self._lasting["baseline"])  # type: ignore[arg-type]
+        self._vector = UserVector(long, np.zeros_like(long), self._lasting["baseline"])
         self._query: str | None = None
         self._forget_choice()
         return super().briefing(calls)
@@ -168,10 +168,8 @@ class RagVector(Rag):
         scores = scores + items @ (
             ranking.long_weight * vector.long + ranking.short_weight * vector.short
         )
-        chosen, weights = (
-            await super()._choose(query, scores, embeddings),
-            np.exp(scores - scores.max()),
-        )
+        chosen = await super()._choose(query, scores, embeddings)
+        weights = np.exp(scores - scores.max())
         self._choice = items, weights / weights.sum(), chosen
         self._closeness = float(
             (embeddings[chosen] @ (await self._retriever.embed([query]))[0]).max()

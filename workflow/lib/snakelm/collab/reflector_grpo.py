@@ -56,10 +56,8 @@ class _Training:
         sampling = Sampling(
             grpo.max_reply_tokens, grpo.temperature, derive_seed(self.run.seed, place), route=route
         )
-        reply, segment = (
-            await engines[POLICY].generate(lesson.prompt, sampling),
-            Segment(list(lesson.prompt)),
-        )
+        reply = await engines[POLICY].generate(lesson.prompt, sampling)
+        segment = Segment(list(lesson.prompt))
         segment.add_reply(reply)
         text = self.chat.decode(reply.tokens)
         try:

@@ -37,11 +37,9 @@ class LocalRetriever:
         self, embedder: Path, reranker: Path, rerank_prompt: str, device: torch.device
     ) -> None:
         transformers.utils.logging.disable_progress_bar()
-        self._device, self._pooling, self._prompt = (
-            device,
-            _pooling(embedder),
-            Template(rerank_prompt),
-        )
+        self._device = device
+        self._pooling = _pooling(embedder)
+        self._prompt = Template(rerank_prompt)
         self._answers_in_words = "CausalLM" in str(
             read_json(reranker / "config.json").get("architectures")
         )

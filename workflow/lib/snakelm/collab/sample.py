@@ -50,10 +50,8 @@ def choose_problems(problems: list[Problem], count: int, taken: Iterable[Problem
 
 def _profiles(job: Job, run: SampleRun, skipped: int, key: str) -> list[Profile]:
     if "profiles" not in job.inputs:
-        file, numbers = (
-            job.folder / "generated-profiles.jsonl",
-            range(skipped, skipped + run.n_profiles),
-        )
+        file = job.folder / "generated-profiles.jsonl"
+        numbers = range(skipped, skipped + run.n_profiles)
         write_jsonl(file, (generate_profile(number, run.rules_per_profile) for number in numbers))
         return list(map(parse_profile, read_records(file)))
     profiles = list(read_profiles(job.inputs["profiles"]))

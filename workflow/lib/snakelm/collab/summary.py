@@ -5,22 +5,20 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from snakelm.collab.grade import GRADES
 from snakelm.collab.measures import MEASURES, counts
 from snakelm.collab.rules import when_then
 from snakelm.collab.session_log import read_sessions
+from snakelm.collab.vector_check import check_vectors
 from snakelm.report.examples import Example, save_examples
 from snakelm.report.statistics import holm, mean_interval, paired_t
-from snakelm.report.tables import Row, group_by, run_folder, take_over, write_tables
-from snakelm.runtime.files import read_json, read_jsonl
+from snakelm.report.tables import Row, group_by, take_over, write_tables
+from snakelm.runtime.files import read_jsonl
 from snakelm.runtime.job import Job, Summary
 from snakelm.runtime.store import read_result
 
 TESTED = ("success", "user_effort", "timeout", "user_tokens")
 RESAMPLES = 2000
-PERMUTATIONS = 999
 CAPTIONS = {
     "methods": "Each method over all datasets, with 95% intervals over profiles",
     "summary": "Each method and dataset",
@@ -84,34 +82,6 @@ def compare(rows: list[Row], dataset: str) -> list[Row]:
     return [row | {"p_holm": p} for row, p in zip(table, adjusted, strict=True)]
 
 
-def vector_test(users: list[Row]) -> Row:
-    """Spearman's rho over user pairs. Pairs share users, so its p-value permutes users."""
-    from scipy.stats import rankdata
-
-    users = [user for user in users if any(user["vector"]) and user["enforced"]]
-    if len(users) < 3:
-        return {"users": len(users), "rho": None, "p": None}
-    vectors = np.array([user["vector"] for user in users])
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    sets, pairs = [set(user["enforced"]) for user in users], np.triu_indices(len(users), 1)
-    overlaps = rankdata([len(a & b) / len(a | b) for a, b in combinations(sets, 2)])
-    cosines = np.zeros((len(users), len(users)))
-    cosines[pairs] = rankdata((vectors @ vectors.T)[pairs])
-    if not (overlaps.std() and cosines[pairs].std()):
-        return {"users": len(users), "rho": None, "p": None}
-    cosines += cosines.T
-    draws = np.random.default_rng(0)
-    orders = [np.arange(len(users)), *(draws.permutation(len(users)) for _ in range(PERMUTATIONS))]
-    rhos = np.array(
-        [np.corrcoef(overlaps, cosines[order[pairs[0]], order[pairs[1]]])[0, 1] for order in orders]
-    )
-    return {
-        "users": len(users),
-        "rho": float(rhos[0]),
-        "p": float(np.mean(abs(rhos) >= abs(rhos[0]))),
-    }
-
-
 def _notes(summary: Summary) -> list[str]:
     models, notes = summary["models"], []
     if shared := [role for role in ("user", "judge") if models[role] == models["agent"]]:
@@ -124,13 +94,10 @@ def _notes(summary: Summary) -> list[str]:
     ]
 
 
-def _examples(results: Path, folder: Path) -> Iterator[Example]:
+def _examples(sessions: Path, grades: Path) -> Iterator[Example]:
     """Every few sessions of the first users, so that their notes can be seen to grow."""
-    sessions, notes = (
-        read_sessions(results / read_result(folder)["summary"]["sessions"]),
-        dict[str, str](),
-    )
-    for session, grade in zip(sessions, read_jsonl(folder / GRADES), strict=True):
+    notes = dict[str, str]()
+    for session, grade in zip(read_sessions(sessions), read_jsonl(grades), strict=True):
         before = notes.get(session.profile, "")
         if isinstance(learnt := session.learnt, dict):
             cards = "".join(f"{when_then(*card)}\n" for card in learnt.get("cards", ()))
@@ -166,11 +133,13 @@ def tabulate(job: Job) -> Summary:
         sessions = 1 + max(row["index"] for row in own)
         rows += [row | {"late": 2 * row["index"] >= sessions} for row in own]
         notes += _notes(summary)
-        examples[result["label"]], totals[result["label"]] = _examples(results, folder), len(own)
+        examples[result["label"]] = _examples(results / summary["sessions"], folder / GRADES)
+        totals[result["label"]] = len(own)
         shown = {key: summary[key] for key in ("tokenizer", "audited", "audit_agreed", "sessions")}
-        runs.append(run | summary["models"] | shown | {"grades": run_folder(job, folder)})
-        if (folder / "user-vectors.json").exists():
-            vectors.append(run | vector_test(read_json(folder / "user-vectors.json")))
+        runs.append(run | summary["models"] | shown | {"grades": job.within_results(folder)})
+        if summary["method"] == "rag_vector":
+            played = results / summary["sample"], results / summary["sessions"]
+            vectors.append(run | check_vectors(*played))
     save_examples(job.folder, examples, totals)
     datasets = {"all": rows} | {name: own for (name,), own in group_by(rows, "dataset").items()}
     tables = {
@@ -181,10 +150,9 @@ def tabulate(job: Job) -> Summary:
         "user_vectors": vectors,
         "runs": runs,
     }
-    captions = write_tables(results, "collab", tables, CAPTIONS)
     for row in tables["methods"]:
         job.say(
             f"{row['method']}: "
             + ", ".join(f"{row[k]} {k}" for k in ("planned", "completed", "failed", "ungraded"))
         )
-    return {"tables": captions, "notes": list(dict.fromkeys(notes))}
+    return write_tables(results, "collab", tables, CAPTIONS, notes)

@@ -139,11 +139,9 @@ def _masks(windows: list[Window], intervals: Mapping[str, list[tuple[int, int]]]
 class _Analysis:
     def __init__(self, job: Job, run: AnalysisRun) -> None:
         self.job, self.tables = job, defaultdict[str, list[Row]](list)
-        self.windows, self.regions, self.categories = (
-            list[Window](),
-            dict[str, Masks](),
-            dict[str, Masks](),
-        )
+        self.windows = list[Window]()
+        self.regions = dict[str, Masks]()
+        self.categories = dict[str, Masks]()
         if "genome" not in job.inputs:
             return
         self.windows, lengths = sample_windows(job.inputs["genome"], run.chromosomes, run.max_bases)

@@ -187,10 +187,8 @@ class FastBert(nn.Module):
         rate = self.config.get("hidden_dropout_prob", 0.1)
         places = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
         hidden = tables.word_embeddings(tokens) + functional.embedding(positions, places)
-        hidden, layout = (
-            dropout(tables.LayerNorm(hidden), rate * self.training),
-            _Layout.of(rows, device),
-        )
+        hidden = dropout(tables.LayerNorm(hidden), rate * self.training)
+        layout = _Layout.of(rows, device)
         for layer in self.bert.encoder.layer:
             hidden = layer(hidden, layout, only_first=layer is self.bert.encoder.layer[-1])
         if self.config.get("classifier_dropout") is not None:

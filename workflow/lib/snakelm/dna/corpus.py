@@ -47,9 +47,8 @@ def build_corpus(job: Job) -> Summary:
         )
     # A k-mer that holds N is the unknown token, whose name holds one too.
     holds_n = np.zeros(size, bool)
-    holds_n[[number for token, number in tokenizer.vocabulary.items() if "N" in token.upper()]] = (
-        True
-    )
+    for token, number in tokenizer.vocabulary.items():
+        holds_n[number] = "N" in token.upper()
     kept = seen = 0
     with atomic(job.folder / WINDOWS) as scratch, scratch.open("wb") as stream:
         for name, sequence in read_fasta(job.inputs["genome"], run.chromosomes):

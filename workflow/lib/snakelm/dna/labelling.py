@@ -39,10 +39,8 @@ def label_sequences(job: Job) -> Summary:
         "best_run"
     ]
     result = read_result(folder)
-    task, reading = (
-        result["summary"]["task_check"],
-        pick(Reading, FinetuneRun(**result["settings"])),
-    )
+    task = result["summary"]["task_check"]
+    reading = pick(Reading, FinetuneRun(**result["settings"]))
     if len(columns) != task["sequences_per_row"]:
         raise InputError(
             job.inputs["file"],

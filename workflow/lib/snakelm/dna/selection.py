@@ -109,10 +109,8 @@ def compare_models(runs: list[Row]) -> list[Row]:
     tasks, models, test = _grid(runs, "test_mcc")
     overall, by_task = list[Row](), list[Row]()
     for first, second in combinations(range(len(models)), 2):
-        gains, names = (
-            test[:, second] - test[:, first],
-            {"model": models[second], "against": models[first]},
-        )
+        gains = test[:, second] - test[:, first]
+        names = {"model": models[second], "against": models[first]}
         overall.append({"task": "all"} | names | paired(gains.mean(1), "tasks"))
         by_task += [
             {"task": task} | names | paired(own, "seeds")

@@ -36,10 +36,8 @@ def bin_means(
             spans = (part.ends - 1) // size - bins + 1
             row = np.repeat(np.arange(len(bins)), spans)
             bins = bins[row] + np.arange(len(row)) - (spans.cumsum() - spans)[row]
-            ends, starts = (
-                np.minimum(part.ends[row], (bins + 1) * size),
-                np.maximum(part.starts[row], bins * size),
-            )
+            ends = np.minimum(part.ends[row], (bins + 1) * size)
+            starts = np.maximum(part.starts[row], bins * size)
             values, weights = values[row], (ends - starts).astype(float)
         np.add.at(totals[part.chrom][0], bins, values * weights)
         np.add.at(totals[part.chrom][1], bins, weights)

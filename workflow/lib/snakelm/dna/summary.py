@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from snakelm.dna.selection import best, compare_models, rank_models, run_row, summarise
 from snakelm.plan.runs import slug
-from snakelm.report.tables import Row, group_by, run_folder, take_over, write_tables
+from snakelm.report.tables import Row, group_by, take_over, write_tables
 from snakelm.runtime.files import remove
 from snakelm.runtime.job import Job, Summary
 from snakelm.runtime.store import read_result
@@ -61,7 +61,7 @@ def tabulate(job: Job) -> Summary:
     results, by_stage = take_over(job), defaultdict[str, list[Summary]](list)
     for folder in job.inputs.values():
         result = read_result(folder)
-        by_stage[result["stage"]].append(result | {"folder": run_folder(job, folder)})
+        by_stage[result["stage"]].append(result | {"folder": job.within_results(folder)})
     tuned = by_stage["finetune_encoder"]
     runs = [
         run_row(result) | {"name": result["title"], "folder": result["folder"]} for result in tuned
@@ -87,7 +87,6 @@ def tabulate(job: Job) -> Summary:
     tables["data_checks"] = list(checks.values())
     for result in by_stage["analyse_tokens"]:
         tables |= result["summary"]["tables"]
-    captions = write_tables(results, "dna", tables, CAPTIONS)
     remove(results / "dna/labelled")
     for result in by_stage["label_sequences"]:
         (results / "dna/labelled").mkdir(exist_ok=True)
@@ -101,4 +100,4 @@ def tabulate(job: Job) -> Summary:
         for run in runs
         if run["predicts_one_class"]
     ]
-    return {"tables": captions, "notes": list(dict.fromkeys(notes))}
+    return write_tables(results, "dna", tables, CAPTIONS, notes)

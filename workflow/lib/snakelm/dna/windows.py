@@ -29,9 +29,8 @@ class Window:
         """Which bases lie in `intervals`, an array of starts and ends."""
         starts, ends = (intervals.reshape(-1, 2) - self.start).clip(0, len(self.sequence)).T
         size = len(self.sequence) + 1
-        return (np.bincount(starts, minlength=size) - np.bincount(ends, minlength=size)).cumsum()[
-            :-1
-        ] > 0
+        opened = np.bincount(starts, minlength=size) - np.bincount(ends, minlength=size)
+        return opened.cumsum()[:-1] > 0
 
 
 def sample_windows(

@@ -1,8 +1,9 @@
 """Start the engines that a job needs, and stop them however it ends."""
 
+import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -80,6 +81,13 @@ def _placements(
     ]
 
 
+@contextmanager
+def _starting(job: Job) -> Iterator[None]:
+    began = time.monotonic()
+    yield
+    job.engine_start_seconds += time.monotonic() - began
+
+
 async def _start(servers: list[VllmServer]) -> None:
     # vLLM sizes its cache from a GPU's free memory, so those on one GPU start in turn.
     by_gpus: dict[object, list[VllmServer]] = {}
@@ -111,7 +119,8 @@ async def serve_with_vllm(
     ]
     job.say(f"starting vLLM: {', '.join(server.placement.name for server in servers)}")
     try:
-        await until(lambda: bool(job.stop), _start(servers))
+        with _starting(job):
+            await until(lambda: bool(job.stop), _start(servers))
         yield {
             name: VllmEngine([server for server in servers if server.name == name], context)
             for name in wanted
@@ -146,9 +155,10 @@ async def serve(
                 )
             )
         elif own:
-            # Imported here so that a job served by vLLM does not wait for torch to load.
-            from snakelm.llm.embedded import EmbeddedEngine
+            with _starting(job):
+                # Imported here so that a job served by vLLM does not wait for torch to load.
+                from snakelm.llm.embedded import EmbeddedEngine
 
-            for name, model in own.items():
-                engines[name] = EmbeddedEngine.load(model.model, context, job.device)
+                for name, model in own.items():
+                    engines[name] = EmbeddedEngine.load(model.model, context, job.device)
         yield engines

@@ -1,25 +1,27 @@
-"""From a config to a plan, and the checks that precede its first job."""
+"""From a config to a plan."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from snakelm.collab.sandbox import require_sandbox
-from snakelm.errors import InputError, SnakelmError
+from snakelm.errors import InputError
 from snakelm.plan.paths import DEFAULT_CONFIG, LIBRARY
-from snakelm.plan.runs import Plan, Run
+from snakelm.plan.runs import Plan
 from snakelm.plan.settings.root import ReportRun, Settings, parse_settings
 from snakelm.plan.site import Site
 from snakelm.plan.studies.collab import plan_collab
 from snakelm.plan.studies.dna import plan_dna
 from snakelm.plan.studies.webshop import plan_webshop
-from snakelm.plan.tools import vllm_command
-from snakelm.runtime.devices import visible_gpus
 from snakelm.runtime.files import file_digest, open_text, remove
-from snakelm.runtime.store import RESULT
+from snakelm.runtime.store import RESULT, read_result
+
+MAIN_TABLES = {
+    "dna": "dna/runs.csv",
+    "collab": "collab/summary.csv",
+    "webshop": "webshop/runs.csv",
+    "report": "report.html",
+}
 
 
 def merge(base: Any, changes: Any) -> Any:
@@ -92,6 +94,13 @@ def _report(plan: Plan) -> ReportRun:
     return ReportRun(studies=studies, template=file_digest(LIBRARY / "snakelm/report/page.html"))
 
 
+def known_tables(plan: Plan, name: str) -> list[str]:
+    """Which tables there are depends on the results, so most are known only once written."""
+    folder = Path(plan.tables[name].folder)
+    written = read_result(folder)["summary"]["files"] if (folder / RESULT).exists() else []
+    return sorted({MAIN_TABLES[name], *written})
+
+
 def report_so_far(plan: Plan) -> None:
     """If the report's own rule has not run, write the page for whatever has finished."""
     if not Path(plan.tables["report"].done).exists():
@@ -99,40 +108,3 @@ def report_so_far(plan: Plan) -> None:
 
         remove(Path(plan.tables["report"].folder).parent)
         write_page(Path(plan.results), ReportRun(**plan.tables["report"].spec["settings"]))
-
-
-def _check(plan: Plan, site: Site, run: Run, gpus: int) -> None:
-    if run.spec["device"] == "cuda" and not site.is_cluster and not visible_gpus():
-        raise SnakelmError(
-            "This config needs a GPU, and this machine has none. Try `make demo`, which runs "
-            "anywhere. On Delta, add `--profile profiles/delta`. To compute on the CPU all the "
-            "same, set `device: cpu`."
-        )
-    if run.spec["engine"] == "vllm":
-        vllm_command(plan.settings.vllm)
-    roles = run.spec["settings"].get("roles", {})
-    for name, role in roles.items():
-        if role["api_key_env"] and not os.environ.get(role["api_key_env"]):
-            raise SnakelmError(f"collab.{name}.api_key_env: {role['api_key_env']} is not set")
-    needed = plan.least_gpus.get(run, 0) if run.spec["device"] == "cuda" else 0
-    # On a workstation, models that each fit one GPU may share it.
-    may_share = not site.is_cluster and all(role["tensor_parallel"] == 1 for role in roles.values())
-    if needed > gpus and not may_share:
-        raise SnakelmError(
-            f"collab: the models of {run.spec['label']} need {needed} GPUs, and the rule "
-            f"{run.spec['stage']} gets {gpus}. Lower `tensor_parallel`, let roles share a model, "
-            "or raise the rule's `gpu` in the profile."
-        )
-
-
-def prepare(plan: Plan, site: Site, due: Mapping[Run, Mapping[str, Any]]) -> None:
-    """Check what the due jobs need, given the resources of each, then write their specs."""
-    unfinished = [run for run in due if not Path(run.folder, RESULT).exists()]
-    for run in unfinished:
-        _check(plan, site, run, due[run].get("gpu", 0))
-    site.require_cluster({due[run].get("slurm_partition") for run in due} - {None})
-    if plan.settings.collab and plan.sandboxed.intersection(unfinished):
-        require_sandbox(plan.settings.collab.sandbox)
-    for run in due:
-        for one in (run, *plan.members.get(run, ())):
-            plan.write_spec(one)

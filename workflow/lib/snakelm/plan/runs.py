@@ -204,6 +204,8 @@ class Plan:
         return Input(str(path), self._digests.of(path))
 
     def write_spec(self, run: Run) -> None:
+        for member in self.members.get(run, ()):
+            self.write_spec(member)
         paths = {name: item.path for name, item in run.inputs.items()}
         free = {"paths": paths, "execution": self._execution, "results": self.results}
         write_json(Path(run.folder, SPEC), {"format": FORMAT} | run.spec | free)

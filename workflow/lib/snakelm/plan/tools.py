@@ -15,5 +15,8 @@ def vllm_command(settings: Vllm) -> str:
         if not found:
             raise SnakelmError(f"vllm.command: {settings.command} is not a program")
     elif not (found := shutil.which(VLLM_FROM_MAKE) or shutil.which("vllm")):
-        raise SnakelmError("vLLM is not installed. Run `make vllm`, or set vllm.command.")
+        raise SnakelmError(
+            "vLLM is not installed. In a checkout, run `make vllm`. Elsewhere, install it in an "
+            "environment of its own, and set vllm.command to that environment's `vllm`."
+        )
     return os.path.abspath(found)  # noqa: PTH100 - resolving a link would leave its environment

@@ -46,9 +46,8 @@ def _shown(results: Path, file: str, caption: str) -> dict[str, Any]:
         low, high, deviation = (
             _rounded(row.get(f"{name}_{end}", "")) for end in ("low", "high", "sd")
         )
-        return _rounded(
-            row[name]
-        ), f"{low} to {high}" if low else f"± {deviation}" if deviation else ""
+        spread = f"{low} to {high}" if low else f"± {deviation}" if deviation else ""
+        return _rounded(row[name]), spread
 
     cells = [[cell(row, name) for name in columns] for row in rows[:MAX_ROWS]]
     return {"file": file, "caption": caption, "columns": columns, "rows": cells, "total": len(rows)}
@@ -77,6 +76,7 @@ def _usage(study: str, folder: Path) -> Row:
             "run": folder.name,
             "attempts": len(attempts),
             "seconds": sum(attempt["seconds"] for attempt in attempts),
+            "engine_start_seconds": sum(attempt["engine_start_seconds"] for attempt in attempts),
             "gpu_hours": sum(a["seconds"] * a["gpus"] * a["gpu_share"] for a in attempts) / 3600,
             "peak_memory_mb": max(attempt["peak_memory_mb"] for attempt in attempts),
         }
@@ -104,7 +104,7 @@ def write_page(results: Path, run: ReportRun) -> None:
             if (results / tables / RESULT).exists()
             else None
         )
-        if summary and all((results / file).exists() for file in summary["tables"]):
+        if summary and all((results / file).exists() for file in summary["files"]):
             examples = results / tables / EXAMPLES
             study |= {
                 "notes": summary["notes"],
@@ -141,4 +141,4 @@ def write_page(results: Path, run: ReportRun) -> None:
 def write_report(job: Job) -> Summary:
     run = job.settings(ReportRun)
     write_page(take_over(job), run)
-    return {"studies": list(run.studies)}
+    return {"studies": list(run.studies), "files": ["usage.csv", "cost.csv"]}

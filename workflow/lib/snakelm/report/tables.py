@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from snakelm.runtime.files import atomic, remove
-from snakelm.runtime.job import Job
+from snakelm.runtime.job import Job, Summary
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 Row = dict[str, Any]
@@ -37,16 +37,22 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def write_tables(
-    results: Path, study: str, tables: Mapping[str, Sequence[Row]], captions: Mapping[str, str]
-) -> dict[str, str]:
-    """Write a study's tables, and return the caption of each file that the report shows."""
-    for name in {*tables, *captions}:
-        if tables.get(name):
-            write_csv(results / study / f"{name}.csv", tables[name])
-        else:
-            remove(results / study / f"{name}.csv")
+    results: Path,
+    study: str,
+    tables: Mapping[str, Sequence[Row]],
+    captions: Mapping[str, str],
+    notes: Iterable[str],
+) -> Summary:
+    """Write a study's tables. The report shows the notes, and the tables that have a caption."""
+    files = {name: f"{study}/{name}.csv" for name, rows in tables.items() if rows}
+    for name in {*tables, *captions} - files.keys():
+        remove(results / study / f"{name}.csv")
+    for name, file in files.items():
+        write_csv(results / file, tables[name])
     return {
-        f"{study}/{name}.csv": caption for name, caption in captions.items() if tables.get(name)
+        "files": list(files.values()),
+        "tables": {files[name]: caption for name, caption in captions.items() if name in files},
+        "notes": list(dict.fromkeys(notes)),
     }
 
 
@@ -56,10 +62,6 @@ def take_over(job: Job) -> Path:
         if other.name != job.folder.name:
             remove(other)
     return Path(job.spec["results"])
-
-
-def run_folder(job: Job, folder: Path) -> str:
-    return str(folder.relative_to(job.spec["results"]))
 
 
 def group_by(rows: Iterable[Row], *columns: str) -> dict[tuple[Any, ...], list[Row]]:

@@ -48,11 +48,16 @@ class Job:
         self.advanced = False
         # A stage that a longer run can continue sets this.
         self.keeps_checkpoint = False
+        self.engine_start_seconds = 0.0
         self.threads = int(os.environ.get("OMP_NUM_THREADS", 1))
         self._last_progress = time.monotonic()
 
     def settings(self, model: type[Model]) -> Model:
         return model.model_validate(self.spec["settings"])
+
+    def within_results(self, folder: Path) -> str:
+        """`folder` as it is stored, so that the results can be moved."""
+        return str(folder.relative_to(self.spec["results"]))
 
     @cached_property
     def metrics(self) -> Metrics:
@@ -131,8 +136,9 @@ def _compute(job: Job, stage: Callable[[Job], Summary]) -> None:
     finally:
         if "metrics" in vars(job):
             job.metrics.close(summary)
-        seconds = round(time.monotonic() - started, 2)
-        job.attempts.append(attempt | {"seconds": seconds} | describe_usage())
+        attempt["seconds"] = round(time.monotonic() - started, 2)
+        attempt["engine_start_seconds"] = round(job.engine_start_seconds, 2)
+        job.attempts.append(attempt | describe_usage())
     planned = {key: value for key, value in job.spec.items() if key not in LOCAL_KEYS}
     result = {"format": FORMAT, "summary": summary} | planned | {"attempts": list(job.attempts)}
     write_json(job.folder / RESULT, result)

@@ -1,7 +1,4 @@
-"""Run several planned runs side by side in one job, each in a fork of this process.
-
-Members share the imports and the GPU, and nothing else: each has its own folder, lock and log.
-"""
+"""Run several planned runs in one job. Each keeps its own folder, lock and result."""
 
 import multiprocessing
 import os
@@ -12,7 +9,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from snakelm.errors import Interrupted, SnakelmError
+from snakelm.errors import EngineDown, Interrupted, SnakelmError
 from snakelm.runtime.checkpoints import Checkpoints
 from snakelm.runtime.job import Job, Summary, execute
 from snakelm.runtime.provenance import GPU_SHARE
@@ -63,14 +60,7 @@ def _run(job: Job, stage: Stage, folders: list[Path], slots: int) -> None:
                 os.kill(process.pid or os.getpid(), signal.SIGTERM)
 
 
-def run_pack(job: Job, stage: Stage) -> Summary:
-    members = list(job.inputs.values())
-    before, slots = _saved(members), min(job.threads, len(members))
-    _run(job, stage, _unfinished(members), slots)
-    if slots > 1:
-        # What failed in company may only have lacked memory.
-        _run(job, stage, _unfinished(members), 1)
-    job.advanced = _saved(members) != before
+def _outcome(job: Job, members: list[Path]) -> Summary:
     if left := _unfinished(members):
         if job.stop:
             raise Interrupted(
@@ -80,3 +70,32 @@ def run_pack(job: Job, stage: Stage) -> Summary:
             f"These runs failed, and the others are stored: {', '.join(f.name for f in left)}"
         )
     return {"runs": len(members)}
+
+
+def run_pack(job: Job, stage: Stage) -> Summary:
+    """Side by side in forks of this process, which share the imports and the GPU."""
+    members = list(job.inputs.values())
+    before, slots = _saved(members), min(job.threads, len(members))
+    _run(job, stage, _unfinished(members), slots)
+    if slots > 1:
+        # What failed in company may only have lacked memory.
+        _run(job, stage, _unfinished(members), 1)
+    job.advanced = _saved(members) != before
+    return _outcome(job, members)
+
+
+def run_in_turn(job: Job, stage: Stage) -> Summary:
+    """One after another in this process, for members that share a served model."""
+    members = list(job.inputs.values())
+    for member in map(Job, _unfinished(members)):
+        if job.stop:
+            break
+        member.stop = job.stop
+        try:
+            execute(member, stage)
+        except EngineDown:
+            raise
+        except SnakelmError as error:
+            member.say(f"error: {error}")
+        job.advanced |= member.advanced
+    return _outcome(job, members)

@@ -49,10 +49,8 @@ class Agent:
     def __init__(self, chat: ChatFormat, prompts: Mapping[str, str], settings: Episodes) -> None:
         self.chat, self._settings = chat, settings
         self._system = Template(prompts["system"]).substitute(max_turns=settings.max_turns)
-        self._turn, self._warning = (
-            Template(prompts["turn"]),
-            Template(prompts["warning"]).substitute(),
-        )
+        self._turn = Template(prompts["turn"])
+        self._warning = Template(prompts["warning"]).substitute()
         self._prefill = chat.encode(PREFILL)
 
     def _prompt(self, browser: Browser, turns: list[_Turn]) -> str:

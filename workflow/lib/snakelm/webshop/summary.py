@@ -5,7 +5,7 @@ from pathlib import Path
 
 from snakelm.report.examples import Example, save_examples
 from snakelm.report.statistics import wilson_interval
-from snakelm.report.tables import Row, run_folder, take_over, write_tables
+from snakelm.report.tables import Row, take_over, write_tables
 from snakelm.runtime.files import read_jsonl, remove, write_text
 from snakelm.runtime.job import Job, Summary
 from snakelm.runtime.store import read_result
@@ -69,15 +69,13 @@ def tabulate(job: Job) -> Summary:
         settings, summary = result["settings"], result["summary"]
         run = {"filter": settings["filter_name"], "seed": settings["seed"]}
         curves += [run | row for row in _curve(folder, result["attempts"][-1]["gpus"])]
-        examples[result["label"]], totals[result["label"]] = (
-            _examples(folder),
-            2 * settings["validation_episodes"],
-        )
+        examples[result["label"]] = _examples(folder)
+        totals[result["label"]] = 2 * settings["validation_episodes"]
         rows.append(
             run
             | summary
             | _test_intervals(summary)
-            | {"name": result["title"], "folder": run_folder(job, folder)}
+            | {"name": result["title"], "folder": job.within_results(folder)}
         )
         if summary["stop_reason"]:
             notes.append(f"{result['label']} stopped early: {summary['stop_reason']}.")
@@ -86,7 +84,4 @@ def tabulate(job: Job) -> Summary:
     write_text(results / LOGS.with_suffix(".log"), "".join(lines))
     save_examples(job.folder, examples, totals)
     captions = {"runs": "A row per run; rates are 0 to 1, with 95% intervals on the test split"}
-    return {
-        "tables": write_tables(results, "webshop", {"runs": rows, "curves": curves}, captions),
-        "notes": notes,
-    }
+    return write_tables(results, "webshop", {"runs": rows, "curves": curves}, captions, notes)

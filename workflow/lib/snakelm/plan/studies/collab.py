@@ -155,10 +155,8 @@ class _Planner:
         role = pick(Role, collab.reflection, url=None, api_key_env=None)
         if not given:
             return Player(role, "trained-reflector", self.trained_reflector(seed))
-        model, stock = (
-            self.plan.model("collab.reflection_checkpoint", given),
-            collab.reflection.model or collab.model,
-        )
+        model = self.plan.model("collab.reflection_checkpoint", given)
+        stock = collab.reflection.model or collab.model
         if given == stock or (
             is_local(stock)
             and Path(stock).exists()
@@ -174,17 +172,13 @@ class _Planner:
         plan, collab = self.plan, self.collab
         players = {"reflection": self.reflector(seed)} if method == "reflection_grpo" else {}
         sessions, user = self.sessions(method, seed, self.sample, **players), self.player("user")
-        label, inputs = (
-            sessions.spec["label"],
-            {"sample": self.sample.output(), "sessions": sessions.output()},
-        )
+        label = sessions.spec["label"]
+        inputs = {"sample": self.sample.output(), "sessions": sessions.output()}
         tools = {"tokenizer": user.model} if user.model else {}
         if self.has_code and collab.sandbox.python:
             tools["libraries"] = _libraries(collab.sandbox.python)
-        sandbox, tokenizer = (
-            collab.sandbox if self.has_code else None,
-            user.name if user.model else "words",
-        )
+        sandbox = collab.sandbox if self.has_code else None
+        tokenizer = user.name if user.model else "words"
         settings = pick(GradeRun, collab, sandbox=sandbox, tokenizer=tokenizer)
         grades = plan.add("grade_sessions", label, settings, inputs | tools)
         if self.has_code:
@@ -205,3 +199,5 @@ def plan_collab(plan: Plan, collab: Collab) -> None:
     planner = _Planner(plan, collab)
     runs = [planner.evaluation(method, seed) for method in collab.methods for seed in collab.seeds]
     plan.add_tables("collab", "tabulate_collab", runs)
+    if not collab.judge.url:
+        plan.pack("judge_sessions", "judge_pack")
