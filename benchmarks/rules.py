@@ -134,7 +134,7 @@ def main():
     config = read_config(parser.parse_args().config)
     os.chdir(PROJECT)
     with tempfile.TemporaryDirectory() as name:
-        config |= {"results": f"{name}/usual"}
+        config |= {"results": f"{name}/usual", "wandb": {"mode": "offline"}}
         figures = {"usual": timed(config)}
         print(json.dumps(figures), flush=True)
         figures["larger"] = timed(larger(config, Path(name, "larger")))
