@@ -82,7 +82,7 @@ def tables_of(*names):
                 raise SnakelmError(f"{name}: the config has no such section")
         # With the runs themselves, so that one that was deleted is computed again.
         files = [plan.tables[name].done for name in names]
-        files += [f"{plan.results}/{table}" for name in names for table in known_tables(plan, name)]
+        files += [table for name in names for table in known_tables(plan, name)]
         files += [f"{plan.results}/figures"] * ("report" in names)
         return files + [marker for name in names for marker in markers(plan.tables[name])]
 
@@ -94,7 +94,4 @@ def table_files(name):
     if name == "report":
         figures = directory(f"{plan.results}/figures")
         files["figures"] = report(figures, patterns=["{figure}.svg"], category="figures")
-    tables = [
-        report(f"{plan.results}/{table}", category=name) for table in known_tables(plan, name)
-    ]
-    return files | {"tables": tables}
+    return files | {"tables": [report(table, category=name) for table in known_tables(plan, name)]}

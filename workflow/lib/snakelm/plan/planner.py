@@ -98,7 +98,7 @@ def known_tables(plan: Plan, name: str) -> list[str]:
     """Which tables there are depends on the results, so most are known only once written."""
     folder = Path(plan.tables[name].folder)
     written = read_result(folder)["summary"]["files"] if (folder / RESULT).exists() else []
-    return sorted({MAIN_TABLES[name], *written})
+    return [f"{plan.results}/{table}" for table in sorted({MAIN_TABLES[name], *written})]
 
 
 def report_so_far(plan: Plan) -> None:
