@@ -131,12 +131,15 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("config", type=Path, help="config/demo.yaml or tests/configs/real.yaml")
-    config = read_config(parser.parse_args().config)
+    parser.add_argument("--methods", help="fewer collab methods for the larger input, to save time")
+    arguments = parser.parse_args()
+    config = read_config(arguments.config)
     os.chdir(PROJECT)
     with tempfile.TemporaryDirectory() as name:
         config |= {"results": f"{name}/usual", "wandb": {"mode": "offline"}}
         figures = {"usual": timed(config)}
         print(json.dumps(figures), flush=True)
+        config["collab"]["methods"] = arguments.methods or config["collab"]["methods"]
         figures["larger"] = timed(larger(config, Path(name, "larger")))
     print(json.dumps(figures))
 

@@ -1,10 +1,12 @@
 """Start a planned run's script on its own devices: `python -m snakelm.launch RUN_FOLDER`.
 
-This is a process of its own because devices and thread counts must be set before torch loads.
+It comes first because devices and thread counts must be set before torch loads.
 """
 
 import argparse
+import gc
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -41,9 +43,13 @@ def main() -> None:
     if not arguments.online:
         os.environ["HF_HUB_OFFLINE"] = "1"
 
-    torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
-    command = [*(torchrun if ranks > 1 else []), str(script_of(spec["stage"])), str(folder)]
-    os.execv(sys.executable, [sys.executable, *command])
+    sys.argv = [str(script_of(spec["stage"])), str(folder)]
+    if ranks > 1:
+        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
+        os.execv(sys.executable, [sys.executable, "-P", *torchrun, *sys.argv])
+    # Collecting while torch loads takes a fifth of the time. `run_stage` turns it on again.
+    gc.disable()
+    runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor
 
 from snakelm.errors import InputError
 from snakelm.runtime.files import read_json
+from snakelm.runtime.hf import transformers
 
 MAX_TOKENS = 512
 BATCH_TEXTS = 64
@@ -36,7 +36,6 @@ class LocalRetriever:
     def __init__(
         self, embedder: Path, reranker: Path, rerank_prompt: str, device: torch.device
     ) -> None:
-        transformers.utils.logging.disable_progress_bar()
         self._device = device
         self._pooling = _pooling(embedder)
         self._prompt = Template(rerank_prompt)

@@ -20,12 +20,10 @@ class PlainClassifier(nn.Module):
     def __init__(self, folder: Path, changes: dict[str, Any], trust_remote_code: bool) -> None:
         super().__init__()
         # Imported only on this path, because it takes seconds.
-        from transformers import AutoModelForSequenceClassification
-        from transformers.utils import logging
+        from snakelm.runtime.hf import transformers
 
-        logging.disable_progress_bar()
         self._pad_id = changes["pad_token_id"]
-        self.model, loading = AutoModelForSequenceClassification.from_pretrained(
+        self.model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
             folder,
             dtype=torch.float32,
             trust_remote_code=trust_remote_code,

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import BertConfig, BertForMaskedLM
-from transformers.utils import logging as transformers_logging
 
 from snakelm.dna.corpus import open_corpus
 from snakelm.dna.tokenizer import VOCABULARY_KEY, DnaTokenizer
 from snakelm.plan.settings.dna import Pretraining, Reading
 from snakelm.runtime.files import atomic
+from snakelm.runtime.hf import transformers
 from snakelm.runtime.job import Job, Summary
 from snakelm.train.batching import Epochs
 from snakelm.train.loop import StepMetrics, Trainer
@@ -42,9 +41,9 @@ class Masker:
 class MaskedLm(nn.Module):
     """Predicts only where there is a target."""
 
-    def __init__(self, config: BertConfig) -> None:
+    def __init__(self, config: transformers.BertConfig) -> None:
         super().__init__()
-        self.lm = BertForMaskedLM(config)
+        self.lm = transformers.BertForMaskedLM(config)
 
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The summed loss, and the number of right predictions."""
@@ -70,8 +69,8 @@ def _passes(
         yield totals
 
 
-def _config(run: Pretraining, tokenizer: DnaTokenizer) -> BertConfig:
-    return BertConfig(
+def _config(run: Pretraining, tokenizer: DnaTokenizer) -> transformers.BertConfig:
+    return transformers.BertConfig(
         vocab_size=max(tokenizer.vocabulary.values()) + 1,
         hidden_size=run.width,
         intermediate_size=4 * run.width,
@@ -89,8 +88,7 @@ def _export(job: Job, model: MaskedLm, tokenizer: DnaTokenizer, ranks: Ranks) ->
     weights = {name: whole(weight.detach()).cpu() for name, weight in model.lm.named_parameters()}
     if job.is_main:
         with atomic(job.folder / "model") as scratch:
-            transformers_logging.disable_progress_bar()
-            plain = BertForMaskedLM(model.lm.config)
+            plain = transformers.BertForMaskedLM(model.lm.config)
             plain.load_state_dict(weights, strict=False)
             plain.save_pretrained(scratch)
             tokenizer.save(scratch)

@@ -47,9 +47,9 @@ class DnaTokenizer:
                 raise InputError(file, "does not split at spaces, so `kmer` must not be set")
         else:
             # Imported only here, because it takes seconds.
-            from transformers import AutoTokenizer
+            from snakelm.runtime.hf import transformers
 
-            self._other = AutoTokenizer.from_pretrained(
+            self._other = transformers.AutoTokenizer.from_pretrained(
                 path, trust_remote_code=reading.trust_remote_code
             )
         self.vocabulary: dict[str, int] = (self._fast or self._other).get_vocab()

@@ -1,7 +1,9 @@
 """Run one stage in its run folder: check the plan, take the lock, compute, record the result."""
 
 import argparse
+import atexit
 import fcntl
+import gc
 import logging
 import os
 import sys
@@ -166,6 +168,10 @@ def run_stage(stage: Callable[[Job], Summary], *, reuse: bool = True) -> None:
     parser.add_argument("run", type=Path, help=f"a run folder holding {SPEC}")
     folder = parser.parse_args().run
     logging.basicConfig(format="%(asctime)s %(message)s")
+    # Frozen objects are left out of later collections, the slow one at exit too.
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
     job = None
     try:
         job = Job(folder)
