@@ -2,7 +2,7 @@
 
 real_vllm      SmolLM2-135M on vLLM, which writes as many tokens as each scripted reply has
 simulated_gpu  no model: four scripted servers with the latency that simulated_gpu.py states
-client         the full study against a server that answers at once
+client         the full study against a server that answers at once, as far as its report
 """
 
 import argparse
@@ -33,7 +33,7 @@ from snakelm.llm.vllm_server import Placement, VllmServer
 from snakelm.plan.settings.execution import Execution
 from snakelm.runtime.job import Job
 from snakelm.runtime.store import read_result
-from support import launch, plan_of, prepare, runs_of
+from support import compute, launch, plan_of, prepare, runs_of
 
 MODELS = {"cpu": "HuggingFaceTB/SmolLM2-135M-Instruct", "cuda": "meta-llama/Llama-3.1-8B-Instruct"}
 
@@ -86,11 +86,11 @@ def prepared(folder, url, profiles, sessions, padding, original=False):
     plan = plan_of(
         {"results": str(folder), "device": "cpu", "wandb": {"mode": "disabled"}, "collab": collab}
     )
-    return prepare(plan, *runs_of(plan, "run_sessions"))
+    return plan, prepare(plan, *runs_of(plan, "run_sessions"))
 
 
 async def sessions_per_hour(folder, engine, original, **size):
-    job = Job(prepared(folder, "http://127.0.0.1/unused", original=original, **size))
+    job = Job(prepared(folder, "http://127.0.0.1/unused", original=original, **size)[1])
     evaluation, clock = Evaluation(job), asyncio.get_running_loop().time
     engines, started = dict.fromkeys(wanted_models(job, evaluation._run), engine), clock()
     if original:
@@ -155,14 +155,18 @@ async def simulated_gpu(scratch):
 
 def client(scratch, sessions):
     with Server(Workload(agent_sentences=20), record=False, context=12_000) as server:
-        folder = prepared(scratch / "client", server.url, 200, sessions, padding=20)
-        started = perf_counter()
+        plan, folder = prepared(scratch / "client", server.url, 200, sessions, padding=20)
         assert launch(folder).wait() == 0
+        started = perf_counter()
+        compute(plan, plan.tables["report"])
+        after = perf_counter() - started
     result, calls = read_result(folder), sum(one.calls for one in read_sessions(folder))
     (used,) = result["attempts"]
     return result["summary"] | {
         "calls": calls,
-        "seconds": perf_counter() - started,
+        "seconds": used["seconds"],
+        "grading_to_report_seconds": after,
+        "report_mb": (scratch / "client/report.html").stat().st_size / 1e6,
         "peak_mb": used["peak_memory_mb"],
         "cpu_ms_per_call": 1000 * used["cpu_seconds"] / calls,
     }

@@ -91,11 +91,8 @@ def test_a_failed_run_is_named_beside_the_studies_that_finished(finished, tmp_pa
 def test_examples_are_sampled_to_a_fixed_size(tmp_path):
     endless = iter(lambda: examples.Example("t", [("User", "<" * 9000)] * 30, []), None)
     examples.save_examples(tmp_path, {"a": endless, "b": endless}, {"a": 18_000, "b": 18_000})
-    assert (
-        examples.MAX_BYTES / 2
-        < (tmp_path / examples.EXAMPLES).stat().st_size
-        < 1.1 * examples.MAX_BYTES
-    )
+    shown = html.escape((tmp_path / examples.EXAMPLES).read_text())
+    assert examples.MAX_BYTES / 2 < len(shown) < 1.1 * examples.MAX_BYTES
 
 
 def test_no_cell_is_a_formula(tmp_path):

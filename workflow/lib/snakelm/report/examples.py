@@ -1,5 +1,6 @@
 """Conversations for the report to show, within a size that keeps the page quick to open."""
 
+import html
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 from snakelm.runtime.files import json_line, write_json
 
 EXAMPLES = "examples.json"
-# Per study. Escaping can make a text six times longer on the page.
-MAX_BYTES = 1_200_000
+# Per study, as escaped for the page.
+MAX_BYTES = 6_000_000
 MAX_CHARACTERS = 3000
 
 
@@ -34,7 +35,8 @@ def save_examples(folder: Path, runs: dict[str, Iterable[Example]], totals: dict
         room, own = MAX_BYTES // len(runs), []
         for example in examples:
             short = Example(example.title, _shortened(example.turns), _shortened(example.beside))
-            if (room := room - len(json_line(short))) < 0:
+            room -= len(html.escape(json_line(short).decode()).encode())
+            if room < 0:
                 break
             own.append(short)
         kept.append({"name": name, "total": totals[name], "examples": own})
