@@ -42,14 +42,11 @@ class LocalRetriever:
         self._answers_in_words = "CausalLM" in str(
             read_json(reranker / "config.json").get("architectures")
         )
-        kind = (
-            "AutoModelForCausalLM"
-            if self._answers_in_words
-            else "AutoModelForSequenceClassification"
-        )
         self._embedder = self._load(embedder, transformers.AutoModel, "right")
-        self._reranker = self._load(
-            reranker, getattr(transformers, kind), "left" if self._answers_in_words else "right"
+        self._reranker = (
+            self._load(reranker, transformers.AutoModelForCausalLM, "left")
+            if self._answers_in_words
+            else self._load(reranker, transformers.AutoModelForSequenceClassification, "right")
         )
         self._known: OrderedDict[str, np.ndarray] = OrderedDict()
         self._thread = ThreadPoolExecutor(1)

@@ -35,9 +35,8 @@ def label_sequences(job: Job) -> Summary:
     run = job.settings(LabelRun)
     key, names, columns = _read(job.inputs["file"], run)
     folders = [folder for name, folder in job.inputs.items() if name != "file"]
-    folder = best(summarise([run_row(read_result(one)) | {"folder": one} for one in folders]))[
-        "best_run"
-    ]
+    runs = [run_row(read_result(one)) | {"folder": one} for one in folders]
+    folder = best(summarise(runs))["best_run"]
     result = read_result(folder)
     task = result["summary"]["task_check"]
     reading = pick(Reading, FinetuneRun(**result["settings"]))

@@ -11,7 +11,8 @@ from snakelm.plan.settings.dna import TokenizerRun
 from snakelm.runtime.files import read_json, write_text
 from snakelm.runtime.job import Job, Summary
 
-SPECIALS = PAD, UNKNOWN, CLS, SEP, MASK = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
+UNKNOWN = "[UNK]"
+SPECIALS = "[PAD]", UNKNOWN, "[CLS]", "[SEP]", "[MASK]"
 LETTERS = "ACGNT"
 RESERVED = (*SPECIALS, *LETTERS)
 
