@@ -89,7 +89,7 @@ def tabulate(job: Job) -> Summary:
         tables |= result["summary"]["tables"]
     remove(results / "dna/labelled")
     for result in by_stage["label_sequences"]:
-        (results / "dna/labelled").mkdir(exist_ok=True)
+        (results / "dna/labelled").mkdir(parents=True, exist_ok=True)
         shutil.copy(
             results / result["folder"] / "labelled.csv",
             results / f"dna/labelled/{slug(result['label'])}.csv",
