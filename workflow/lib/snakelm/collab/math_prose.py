@@ -154,7 +154,7 @@ def _listed(sentence: str, gold: str) -> str | None:
     return ", ".join(_last_value(part.strip("$"), "") for part in parts)
 
 
-def _leading(text: str, gold: str) -> str | None:
+def _leading(text: str) -> str | None:
     """A bare value that stands first, where what follows only explains it."""
     first, *rest = re.split(r"[.:]\s|\n| -- |—", text, maxsplit=1)
     bare = without_units(first).strip()
@@ -165,8 +165,8 @@ def _leading(text: str, gold: str) -> str | None:
 
 def committed(text: str, gold: str) -> str | None:
     if markers := list(_MARKER.finditer(text)):
-        lead, after = _lead(text[: markers[-1].start()]), text[markers[-1].end() :].lstrip(" *\n")
-        doubted = _DISOWNING.search(lead) or re.search(r"\b(?:if|not|first)\b|n't", lead)
+        before, after = text[: markers[-1].start()], text[markers[-1].end() :].lstrip(" *\n")
+        doubted = is_disowned(before) or re.search(r"\b(?:if|not|first)\b|n't", _lead(before))
         first = _SENTENCE.match(after)
         if not first or doubted or _WAVERING.search(after) or re.search(r"\(or\b", first[0]):
             return None
@@ -175,8 +175,8 @@ def committed(text: str, gold: str) -> str | None:
     sentences = [sentence for sentence in _SENTENCE.findall(text) if sentence.strip()]
     if len(sentences) == 1 and not _WAVERING.search(re.sub(r"^I (?:think|get|got) ", "", text)):
         stated = _listed(sentences[0], gold) or _stated(sentences[0], gold, marked=False)
-        return stated or _leading(text, gold)
-    return _leading(text, gold)
+        return stated or _leading(text)
+    return _leading(text)
 
 
 def is_disowned(before: str) -> bool:
