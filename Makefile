@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# pip, not uv, installs torch: pip honours a machine's own wheel folder.
-TORCH := $(shell grep '^torch==' requirements.txt)
+# Any python3 can install uv, and uv finds or fetches the Python of .python-version.
+UV := .venv-uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraints requirements.txt
 
 .PHONY: demo test lint vllm gpu-check docs pins
 
@@ -20,17 +21,17 @@ lint: .venv/ready
 	$(BIN)/snakefmt --check Snakefile workflow/rules
 	$(BIN)/mypy
 
-.venv/ready: requirements.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet uv $(TORCH)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt
-	$(BIN)/uv pip install --quiet --no-deps --python $(BIN)/python --editable .
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv
+
+.venv/ready: requirements.txt .python-version | $(UV)
+	$(UV) venv --quiet --clear --no-project --python $$(cat .python-version) .venv
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
-# vLLM and Snakemake's SLURM plugin need different versions of numpy.
-vllm:
-	$(PYTHON) -m venv .venv-vllm
-	.venv-vllm/bin/pip install --quiet vllm==0.32.0
+vllm: .venv/ready
+	$(INSTALL) --editable '.[dev,vllm]'
 
 # Needs neither the network nor Snakemake: `make gpu-check PYTHON=.venv/bin/python`.
 gpu-check:
@@ -42,7 +43,8 @@ docs: .venv/ready
 	$(BIN)/snakemake --configfile tests/configs/tiny.yaml --rulegraph | dot -Tsvg > docs/rulegraph.svg
 	$(BIN)/python -m snakelm.plan.settings.page > docs/settings.md
 
-# torch pins its own CUDA libraries, which differ between machines.
-pins: .venv/ready
-	$(BIN)/uv pip freeze --quiet --exclude-editable --python $(BIN)/python \
-		| grep -Ev '^(pip|uv|nvidia-.*|cuda-.*|triton)==' | sed 's/+cpu$$//' > requirements.txt
+# The newest release of each library that vLLM allows.
+pins: | $(UV)
+	$(UV) pip compile --quiet --upgrade --all-extras --no-header --no-annotate \
+		--python-version $$(cat .python-version) --python-platform x86_64-manylinux_2_34 \
+		pyproject.toml --output-file requirements.txt
