@@ -35,9 +35,10 @@ vllm: .venv/ready
 
 # Needs neither the network nor Snakemake: `make gpu-check PYTHON=.venv/bin/python`.
 gpu-check:
-	$(PYTHON) -m pytest tests/test_gpu.py
+	$(PYTHON) -m pytest --numprocesses 5 --dist loadgroup tests/test_gpu.py
 	$(PYTHON) benchmarks/grpo_step.py --device cuda
 	$(PYTHON) benchmarks/dna_sweep.py --device cuda
+	$(PYTHON) benchmarks/collab_eval.py --device cuda --only real_vllm
 
 docs: .venv/ready
 	$(BIN)/snakemake --configfile tests/configs/tiny.yaml --rulegraph | dot -Tsvg > docs/rulegraph.svg

@@ -1,6 +1,7 @@
 """Time the `reflection` method against the original's procedure, on the same calls and lengths.
 
-real_vllm      SmolLM2-135M on vLLM, which writes as many tokens as each scripted reply has
+real_vllm      SmolLM2-135M on vLLM, which writes as many tokens as each scripted reply has;
+               on a GPU, Llama-3.1-8B's shape with random weights
 simulated_gpu  no model: four scripted servers with the latency that simulated_gpu.py states
 client         the full study against a server that answers at once, as far as its report
 """
@@ -11,6 +12,7 @@ import json
 import os
 import random
 import re
+import sys
 import tempfile
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -20,7 +22,7 @@ from time import perf_counter
 import harness  # noqa: F401
 
 import collab_original
-from scripted_server import MODEL, Script, Server, cast, kind_of, write_study
+from scripted_server import FILLER, MODEL, TAGS, Script, Server, cast, kind_of, write_study
 from simulated_gpu import CHARACTERS_PER_TOKEN, SimulatedGpu, simulated_clock_loop
 from snakelm.collab.calls import wanted_models
 from snakelm.collab.evaluation import Evaluation
@@ -30,12 +32,25 @@ from snakelm.llm.endpoint import RemoteServer
 from snakelm.llm.engine import Reply
 from snakelm.llm.vllm_engine import VllmEngine
 from snakelm.llm.vllm_server import Placement, VllmServer
+from snakelm.plan.paths import PROMPTS
 from snakelm.plan.settings.execution import Execution
 from snakelm.runtime.job import Job
 from snakelm.runtime.store import read_result
 from support import compute, launch, plan_of, prepare, runs_of
 
-MODELS = {"cpu": "HuggingFaceTB/SmolLM2-135M-Instruct", "cuda": "meta-llama/Llama-3.1-8B-Instruct"}
+CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LLAMA_8B = {
+    "vocab_size": 128256,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "architectures": ["LlamaForCausalLM"],
+}
+# The original plays ten profiles at a time however many there are, so a few batches give its speed.
+ORIGINAL_PROFILES = {"cpu": 60, "cuda": 20}
 
 
 class Workload(Script):
@@ -108,27 +123,54 @@ def compared(ours, original):
     return {"ours": ours, "original": original, "ratio": ratio}
 
 
-async def real_vllm(scratch, device, profiles):
-    from huggingface_hub import snapshot_download
+def model_folder(scratch, device):
+    if device == "cpu":
+        from huggingface_hub import snapshot_download
 
-    async def side(original):
+        return Path(snapshot_download(CPU_MODEL, allow_patterns=["*.json", "*.safetensors"]))
+    from transformers import LlamaConfig
+
+    from snakelm.llm.tiny_model import write_tiny_model
+
+    texts = [file.read_text() for file in (PROMPTS / "collab").iterdir()]
+    write_tiny_model(scratch / "model", [*texts, FILLER, *TAGS], vocab_size=4096)
+    LlamaConfig(**LLAMA_8B).save_pretrained(scratch / "model")
+    return scratch / "model"
+
+
+async def real_vllm(scratch, device, profiles):
+    async def side(original, profiles):
         await server.call("/reset_prefix_cache")
         engine = Replaying(Workload(agent_sentences=1), server)
         before = await engine.cache_counts()
         size = {"profiles": profiles, "sessions": 2, "padding": 3}
-        speed = await sessions_per_hour(scratch / f"real{original}", engine, original, **size)
+        speed = await sessions_per_hour(
+            Path(tempfile.mkdtemp(dir=scratch), "run"), engine, original, **size
+        )
         counts = await engine.cache_counts() - before
         cached = counts["hits"] / counts["queries"]
-        return {"sessions_per_hour": speed, "cached_share": cached, "work": engine.script.work}
+        figures = {"sessions_per_hour": speed, "cached_share": cached, "work": engine.script.work}
+        seconds = 2 * profiles / speed * 3600
+        figures["output_tokens_per_second"] = engine.script.work["output_tokens"] / seconds
+        figures["prompt_tokens"] = counts["queries"]
+        print("original" if original else "ours", profiles, figures, file=sys.stderr)
+        return figures
 
     # Room for every conversation, as a GPU has. The CPU build reads this, in GB.
     os.environ["VLLM_CPU_KVCACHE_SPACE"] = "10"
-    model = Path(snapshot_download(MODELS[device], allow_patterns=["*.json", "*.safetensors"]))
+    model = model_folder(scratch, device)
     placement = Placement(MODEL, model, 4096, ("0",) * (device == "cuda"), 0.9, True)
-    server = VllmServer(placement, Execution(), scratch / "log")
+    random_weights = ["--load-format", "dummy"] * (device == "cuda")
+    server = VllmServer(placement, Execution(vllm={"arguments": random_weights}), scratch / "log")
     try:
         await server.start()
-        return compared(await side(original=False), await side(original=True))
+        few = min(profiles, ORIGINAL_PROFILES[device])
+        figures = compared(await side(False, few), await side(True, few))
+        if profiles > few:
+            ours, rate = await side(False, profiles), "output_tokens_per_second"
+            figures[f"with_{few}_profiles"] = {key: figures[key] for key in ("ours", "ratio")}
+            figures |= {"ours": ours, "ratio": ours[rate] / figures["original"][rate]}
+        return figures
     finally:
         await server.stop()
 
@@ -176,7 +218,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--device", choices=MODELS, default="cpu")
+    parser.add_argument("--device", choices=ORIGINAL_PROFILES, default="cpu")
     parser.add_argument("--only", action="append", choices=("real_vllm", "simulated_gpu", "client"))
     parser.add_argument("--profiles", type=int, help="of real_vllm; default 60, and 200 on a GPU")
     parser.add_argument("--sessions", type=int, default=90, help="per profile, of client")

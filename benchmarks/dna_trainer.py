@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from time import perf_counter
 
 import transformers
 from sklearn.metrics import matthews_corrcoef
@@ -19,7 +20,18 @@ def read(file):
         return list(csv.reader(stream, delimiter=separator))
 
 
-def main(model_folder, task, seed, epochs, rate, device):
+class Clock(transformers.TrainerCallback):
+    """From the first step to the end of the last evaluation."""
+
+    def on_train_begin(self, *_, **__):
+        self.began = perf_counter()
+
+    def on_train_end(self, *_, **__):
+        self.seconds = perf_counter() - self.began
+
+
+def fine_tune(model_folder, task, seed, epochs, rate, device, best_epoch=True):
+    """Without `best_epoch` nothing is saved, and the last epoch is tested."""
     tables = {split: read(Path(task, f"{split}.csv")) for split in ("train", "dev", "test")}
     classes = sorted({label for _, label in tables["train"]})
     tokenizer, data = transformers.AutoTokenizer.from_pretrained(model_folder), {}
@@ -51,12 +63,12 @@ def main(model_folder, task, seed, epochs, rate, device):
             weight_decay=0.01,
             seed=int(seed),
             use_cpu=device == "cpu",
-            fp16=device == "cuda",
+            bf16=device == "cuda",
             eval_strategy="epoch",
-            save_strategy="best",
+            save_strategy="best" if best_epoch else "no",
             save_only_model=True,
             metric_for_best_model="mcc",
-            load_best_model_at_end=True,
+            load_best_model_at_end=best_epoch,
             report_to=[],
             disable_tqdm=True,
         )
@@ -65,6 +77,7 @@ def main(model_folder, task, seed, epochs, rate, device):
                 model_folder, num_labels=len(classes)
             ),
             options,
+            callbacks=[clock := Clock()],
             train_dataset=data["train"],
             eval_dataset=data["dev"],
             compute_metrics=lambda found: {
@@ -72,15 +85,12 @@ def main(model_folder, task, seed, epochs, rate, device):
             },
         )
         trainer.train()
-        print(
-            json.dumps(
-                {
-                    "test_mcc": trainer.evaluate(data["test"])["eval_mcc"],
-                    "steps": trainer.state.global_step,
-                }
-            )
-        )
+        return {
+            "test_mcc": trainer.evaluate(data["test"])["eval_mcc"],
+            "steps": trainer.state.global_step,
+            "seconds": clock.seconds,
+        }
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(json.dumps(fine_tune(*sys.argv[1:])))

@@ -9,8 +9,8 @@ from snakelm.llm.engine import Generation
 from snakelm.train.episodes import Episode, Segment
 
 
-def plain_model(folder):
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+def plain_model(folder, dtype=torch.float32):
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
 
 
 def padded(segments):

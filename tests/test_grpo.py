@@ -10,8 +10,9 @@ from snakelm.plan.settings.execution import Execution
 from snakelm.plan.settings.training import GroupFilter, Grpo
 from snakelm.train import filters, head
 from snakelm.train.grpo import GrpoLearner
+from snakelm.train.layers import layers_to_recompute
 from snakelm.train.loop import rate_factor
-from snakelm.train.policy import Policy, layers_to_recompute
+from snakelm.train.policy import Policy
 from snakelm.train.ranks import Ranks
 
 CPU = Ranks(torch.device("cpu"))
@@ -54,7 +55,7 @@ def test_the_loss_is_trls(tiny_model):
     learner = learner_of(tiny_model, entropy_bonus=0, dual_clip=1e9)
     model = plain_model(tiny_model)
     episodes = random_episodes(model, 6, noise=0.4, segments=1)
-    peer = trl_trainer(model, tiny_model, learner.settings, checkpointing=False)
+    peer = trl_trainer(model, tiny_model, learner.settings)
     expected = peer.compute_loss(peer.model, trl_batch(episodes, ADVANTAGES))
     assert learner.update(episodes, ADVANTAGES, check=False)["loss"] == pytest.approx(
         expected.item(), abs=1e-5

@@ -89,7 +89,7 @@ def attempt(run, folder, mishap):
 
 def outcome(folder):
     rows = [
-        {k: v for k, v in row.items() if "timing" not in k}
+        {k: v for k, v in row.items() if not k.startswith(("timing_s/", "perf/"))}
         for row in lines_of(folder / "metrics.jsonl")
     ]
     return rows, (folder / "model/model.safetensors").read_bytes()

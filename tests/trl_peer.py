@@ -10,7 +10,7 @@ from trl import GRPOConfig, GRPOTrainer
 from naive_grpo import padded
 
 
-def trl_trainer(model, tokenizer_folder, settings, checkpointing, micro_batch=2, accumulation=1):
+def trl_trainer(model, tokenizer_folder, settings):
     on_gpu = model.device.type == "cuda"
     config = GRPOConfig(
         output_dir=tempfile.mkdtemp(),
@@ -24,9 +24,7 @@ def trl_trainer(model, tokenizer_folder, settings, checkpointing, micro_batch=2,
         temperature=settings.temperature,
         learning_rate=settings.learning_rate,
         num_generations=2,
-        per_device_train_batch_size=micro_batch,
-        gradient_accumulation_steps=accumulation,
-        gradient_checkpointing=checkpointing,
+        per_device_train_batch_size=2,
     )
     trainer = GRPOTrainer(
         model=model,
@@ -35,7 +33,7 @@ def trl_trainer(model, tokenizer_folder, settings, checkpointing, micro_batch=2,
         train_dataset=Dataset.from_dict({"prompt": ["unused"] * 8}),
         processing_class=AutoTokenizer.from_pretrained(tokenizer_folder),
     )
-    trainer.current_gradient_accumulation_steps = accumulation
+    trainer.current_gradient_accumulation_steps = 1
     trainer.model.train()
     return trainer
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from string import Template
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -29,9 +29,6 @@ class Form(BaseModel):
     """A JSON reply. Types are strict: the text "true" is not true."""
 
     model_config = ConfigDict(strict=True)
-
-
-Filled = TypeVar("Filled", bound=Form)
 
 
 @cache
@@ -154,7 +151,7 @@ class Calls:
         """Free text. `prompt` gets as much of `transcript` as fits."""
         return (await self._chat(role, role, prompt, transcript, None)).text
 
-    async def fill(
+    async def fill[Filled: Form](
         self, role: str, form: type[Filled], prompt: Prompt, transcript: Sequence[Message] = ()
     ) -> Filled:
         """A reply in `form`. Half a reply is never repaired; the question is asked again."""

@@ -119,7 +119,11 @@ class _Training:
         # A sample whose fellows were all masked has nothing to be compared with.
         groups = [group for group in groups if len(group) >= min(2, self.run.grpo.group_size)]
         learnt = self.learner.learn(groups, derive_seed(self.run.seed, step)) if groups else {}
-        return {f"train/{name}": value for name, value in means.items()} | learnt
+        return (
+            {f"train/{name}": value for name, value in means.items()}
+            | self.sampler.seconds
+            | learnt
+        )
 
     def _held_out_reward(self) -> float | None:
         if not self.lessons.held_out:

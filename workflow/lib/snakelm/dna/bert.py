@@ -4,6 +4,7 @@ Padding reaches no linear layer, the last layer is computed for position 0 alone
 does not wait for transformers to import.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,34 +48,46 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
 @dataclass(frozen=True)
 class _Layout:
-    """Rows in rising length, in groups that are each padded to their longest row."""
+    """Rows in rising length, in groups that are each padded to one length."""
 
     # The token behind each padded place, the places that are real, and each row's first token.
     padded: Tensor
     real: Tensor
     firsts: Tensor
     # Per group, shaped (rows, 1, 1, length): 0 at real keys and -inf at padding.
-    biases: list[Tensor]
+    biases: Sequence[Tensor]
 
-    @classmethod
-    def of(cls, rows: Rows, device: torch.device) -> "_Layout":
-        padded, masks, end = list[np.ndarray](), list[np.ndarray](), len(rows)
-        while end:
-            longest = int(rows.lengths[end - 1])
-            start = 0 if device.type == "cuda" else max(0, end - 1 - GROUP_SCORES // longest**2)
-            real = np.arange(longest) < rows.lengths[start:end, None]
-            padded.insert(0, (rows.starts[start:end, None] + np.arange(longest) * real).ravel())
-            masks.insert(0, real)
-            end = start
-        real_places = np.flatnonzero(np.concatenate(masks, axis=None))
-        biases = [
-            np.where(real, np.float32(0), np.float32(-np.inf))[:, None, None] for real in masks
-        ]
-        first, second, third, *rest = (
-            torch.from_numpy(array).to(device, non_blocking=True)
-            for array in (np.concatenate(padded), real_places, rows.starts, *biases)
+
+def lay_out(rows: Rows, for_gpu: bool) -> list[np.ndarray]:
+    """The arguments of `FastBert.logits`.
+
+    For a GPU all rows are one group, and sizes are rounded up so that few shapes occur. Nothing
+    reads the tokens that this adds.
+    """
+    order = rows.lengths.argsort(kind="stable")
+    rows = rows.take(order)
+    padded, masks, end = list[np.ndarray](), list[np.ndarray](), len(rows)
+    while end:
+        longest = int(rows.lengths[end - 1])
+        start = 0 if for_gpu else max(0, end - 1 - GROUP_SCORES // longest**2)
+        real = (
+            np.arange(_rounded(longest, 16) if for_gpu else longest) < rows.lengths[start:end, None]
         )
-        return cls(first, second, third, rest)
+        padded.insert(0, (rows.starts[start:end, None] + np.arange(real.shape[1]) * real).ravel())
+        masks.insert(0, real)
+        end = start
+    by_token = [rows.tokens, rows.positions, np.flatnonzero(np.concatenate(masks, axis=None))]
+    if for_gpu:
+        filler = np.zeros(_rounded(len(rows.tokens), 128) - len(rows.tokens), np.int32)
+        by_token = [np.concatenate([array, filler]) for array in by_token]
+    biases = [np.where(real, np.float32(0), np.float32(-np.inf))[:, None, None] for real in masks]
+    return [*by_token, np.concatenate(padded), rows.starts, order.argsort(), *biases]
+
+
+def _rounded(size: int, least_step: int) -> int:
+    """Up to a multiple of `least_step`, or of a power of two under an eighth of `size`."""
+    step = max(least_step, 1 << max(0, size.bit_length() - 4))
+    return -(-size // step) * step
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
@@ -140,7 +153,18 @@ class _Layer(nn.Module):
         return self._add(self.output, functional.gelu(self.intermediate.dense(hidden)), hidden)
 
 
-class FastBert(nn.Module):
+class RowClassifier(nn.Module):
+    """Classifies in two halves, so that a CUDA graph can replay the second."""
+
+    arrays: Callable[[Rows], list[np.ndarray]]
+    logits: Callable[..., Tensor]
+
+    def forward(self, rows: Rows) -> Tensor:
+        device, arrays = next(self.parameters()).device, self.arrays(rows)
+        return self.logits(*(torch.from_numpy(a).to(device, non_blocking=True) for a in arrays))
+
+
+class FastBert(RowClassifier):
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         """`config` is the checkpoint's, with the task's `id2label` and the tokenizer's pad id."""
         super().__init__()
@@ -177,18 +201,16 @@ class FastBert(nn.Module):
             elif not name.startswith(("bert.pooler.", "classifier.")):
                 raise InputError(file, f"has no {name} of the shape that config.json gives")
 
-    def forward(self, rows: Rows) -> Tensor:
-        device, order = self.classifier.weight.device, rows.lengths.argsort(kind="stable")
-        rows, tables = rows.take(order), self.bert.embeddings
-        tokens, positions, unsorted = (
-            torch.from_numpy(array).to(device, non_blocking=True)
-            for array in (rows.tokens, rows.positions, order.argsort())
-        )
+    def arrays(self, rows: Rows) -> list[np.ndarray]:
+        return lay_out(rows, self.classifier.weight.is_cuda)
+
+    def logits(self, *batch: Tensor) -> Tensor:
+        tokens, positions, real, padded, firsts, unsorted, *biases = batch
+        layout, tables = _Layout(padded, real, firsts, biases), self.bert.embeddings
         rate = self.config.get("hidden_dropout_prob", 0.1)
         places = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
         hidden = tables.word_embeddings(tokens) + functional.embedding(positions, places)
         hidden = dropout(tables.LayerNorm(hidden), rate * self.training)
-        layout = _Layout.of(rows, device)
         for layer in self.bert.encoder.layer:
             hidden = layer(hidden, layout, only_first=layer is self.bert.encoder.layer[-1])
         if self.config.get("classifier_dropout") is not None:

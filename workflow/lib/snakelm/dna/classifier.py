@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from snakelm.dna.bert import FastBert, takes_fast_path
+from snakelm.dna.bert import FastBert, RowClassifier, takes_fast_path
 from snakelm.dna.rows import Rows
 from snakelm.errors import InputError
 from snakelm.runtime.files import read_json
@@ -16,7 +16,7 @@ from snakelm.train.ranks import Ranks
 PREDICTION_TOKENS = {"cpu": 8192, "cuda": 65536}
 
 
-class PlainClassifier(nn.Module):
+class PlainClassifier(RowClassifier):
     def __init__(self, folder: Path, changes: dict[str, Any], trust_remote_code: bool) -> None:
         super().__init__()
         # Imported only on this path, because it takes seconds.
@@ -36,8 +36,10 @@ class PlainClassifier(nn.Module):
             if name.startswith(f"{self.model.base_model_prefix}.") and "pooler" not in name:
                 raise InputError(folder, f"has no {name} of the shape that config.json gives")
 
-    def forward(self, rows: Rows) -> Tensor:
-        ids, real = (torch.from_numpy(a).to(self.model.device) for a in rows.padded(self._pad_id))
+    def arrays(self, rows: Rows) -> list[np.ndarray]:
+        return list(rows.padded(self._pad_id))
+
+    def logits(self, ids: Tensor, real: Tensor) -> Tensor:
         return self.model(input_ids=ids, attention_mask=real.long()).logits
 
     def save(self, folder: Path) -> None:

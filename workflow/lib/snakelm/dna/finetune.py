@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from snakelm.dna.bert import FastBert
 from snakelm.dna.classifier import load_classifier, log_probabilities
 from snakelm.dna.layout import SPLITS
 from snakelm.dna.metrics import classification_scores
@@ -18,6 +19,7 @@ from snakelm.runtime.files import atomic, write_json
 from snakelm.runtime.job import Job, Summary
 from snakelm.runtime.store import read_result
 from snakelm.train.batching import Epochs
+from snakelm.train.captured import CapturedUpdates
 from snakelm.train.loop import StepMetrics, Trainer
 from snakelm.train.ranks import Ranks, join_ranks
 
@@ -78,20 +80,29 @@ def _finetune(job: Job, run: FinetuneRun, ranks: Ranks) -> Summary:
         run = run.model_copy(update={"warmup_steps": math.ceil(run.warmup_ratio * steps)})
     trainer = Trainer(model, run, ranks, run.learning_rate, decay_until=steps)
 
+    def loss_of(labels: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+        with ranks.autocast():
+            return cross_entropy(model.logits(*batch), labels)
+
+    # transformers' own models wait for the device as they build their masks.
+    capture = job.device == "cuda" and job.execution.fast_paths and isinstance(model, FastBert)
+    updates = CapturedUpdates(trainer, loss_of, capture)
+
     def take_step(step: int) -> StepMetrics:
         batch = train.take(epochs.batch(step))
-        with ranks.autocast():
-            loss = cross_entropy(model(batch), torch.from_numpy(batch.labels).to(ranks.device))
-        metrics = {f"train/{name}": value for name, value in trainer.update([loss]).items()}
+        measured = updates.update([batch.labels, *model.arrays(batch)])
+        metrics = {f"train/{name}": value for name, value in measured.items()}
         epoch, into_next = divmod(step, epochs.steps_per_epoch)
         if into_next:
             return {} if step % LOG_EVERY else metrics
         scores = _scores(dev, log_probabilities(model, dev, ranks))
         if trainer.keep_if_best(_merit(run.tested_epoch, scores, epoch)):
             trainer.progress["best_epoch"] = epoch
-        return metrics | {"epoch": epoch} | {f"dev/{name}": value for name, value in scores.items()}
+        metrics |= {"epoch": epoch, "timing_s/attempt": time.perf_counter() - began}
+        return metrics | {f"dev/{name}": value for name, value in scores.items()}
 
     trainer.resume(job)
+    began = time.perf_counter()
     trainer.run(job, steps, run.seed, take_step)
     trainer.restore_best()
     summary = {"tested_epoch": trainer.progress["best_epoch"]}

@@ -104,6 +104,8 @@ def pretrain(job: Job) -> Summary:
     mask = Masker(run.mask_rate, tokenizer.vocabulary[tokenizer.special["mask"]], config.vocab_size)
     epochs = Epochs(len(train), run.batch_size, run.seed)
     with join_ranks(job.device) as ranks:
+        # Every window has one length, so one plan serves all passes.
+        torch.backends.cuda.enable_cudnn_sdp(True)
         torch.manual_seed(run.seed)
         model = MaskedLm(config)
         ranks.place(model, model.lm.bert.encoder.layer)

@@ -62,8 +62,11 @@ class Endpoint:
             raise self.failure(f"serves {', '.join(list(served)[:20])} instead")
         self.context = served[self.name].get("max_model_len")
 
-    async def call(self, path: str, body: Any = None, method: str = "POST") -> Any:
-        delays, patience = list(RETRY_DELAYS), self._execution.server_wait_minutes * 60
+    async def call(
+        self, path: str, body: Any = None, method: str = "POST", repeatable: bool = True
+    ) -> Any:
+        delays = list(RETRY_DELAYS) if repeatable else []
+        patience = self._execution.server_wait_minutes * 60
         unreachable_since = None
         while True:
             try:

@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from snakelm.errors import Interrupted, SnakelmError
 
 Message = dict[str, str]
-Result = TypeVar("Result")
 
 
 class RequestFailed(SnakelmError):
@@ -56,7 +55,7 @@ class Engine(Protocol):
         """Answer a conversation; with a JSON `schema`, only text that fits it is sampled."""
 
 
-async def gather(work: Iterable[Awaitable[Result]]) -> list[Result]:
+async def gather[Result](work: Iterable[Awaitable[Result]]) -> list[Result]:
     """Like `asyncio.gather`, except that the first failure cancels the rest."""
     tasks = [asyncio.ensure_future(item) for item in work]
     try:
@@ -67,7 +66,7 @@ async def gather(work: Iterable[Awaitable[Result]]) -> list[Result]:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def until(stopped: Callable[[], bool], work: Awaitable[Result]) -> Result:
+async def until[Result](stopped: Callable[[], bool], work: Awaitable[Result]) -> Result:
     """Await `work`, giving it up soon after `stopped()` turns true."""
     task = asyncio.ensure_future(work)
     while not (await asyncio.wait([task], timeout=0.2))[0]:

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -65,7 +66,8 @@ class Prefill:
 
     spans: list[Span]
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        layer, scale = module.layer_idx, module.scaling
         sizes = [span.end - span.start for span in self.spans]
         new_states = torch.cat([key, value]).split(sizes, dim=2)
         outputs = []
@@ -97,7 +99,8 @@ class Decode:
         self._where = torch.arange(len(rows), device=rows.device), positions
         self._mask = torch.arange(visible, device=rows.device) <= positions.view(-1, 1, 1, 1)
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        layer, scale = module.layer_idx, module.scaling
         keys, values = self._rows[:, layer].unbind(1)
         row, position = self._where
         keys[row, :, position], values[row, :, position] = key[:, :, 0], value[:, :, 0]

@@ -15,7 +15,7 @@ ATTENTION = "snakelm"
 
 def _attend(module: Any, query: Any, key: Any, value: Any, _mask: Any, **more: Any) -> Any:
     """Hand attention to the `layout` argument of the model call, which knows who sees whom."""
-    return more["layout"].attend(module.layer_idx, query, key, value, more["scaling"]), None
+    return more["layout"].attend(module, query, key, value), None
 
 
 transformers.AttentionInterface.register(ATTENTION, _attend)

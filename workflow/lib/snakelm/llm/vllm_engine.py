@@ -3,12 +3,26 @@
 `chat` works with any OpenAI-compatible server; the rest needs vLLM.
 """
 
+import asyncio
+import base64
+import pickle
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from snakelm.llm.endpoint import Endpoint
+from snakelm.llm.endpoint import RETRY_DELAYS, Endpoint
 from snakelm.llm.engine import Generation, Message, Reply, RequestFailed, Sampling, gather
+
+
+@dataclass(frozen=True)
+class SharedTensor:
+    """A weight in the trainer's memory, with torch's handle to it for each GPU's UUID."""
+
+    name: str
+    dtype: str
+    shape: list[int]
+    handles: dict[str, Any]
 
 
 class VllmEngine:
@@ -47,17 +61,56 @@ class VllmEngine:
             raise RequestFailed("the server's answer is not a chat completion") from None
         return Reply(text, usage.get("prompt_tokens"), cut_off)
 
-    async def _tell_all(self, path: str, body: Any = None) -> None:
-        await gather(server.call(path, body) for server in self.replicas)
+    async def _tell_all(self, path: str, body: Any = None) -> list[Any]:
+        # Sent once: a second try at half a change would only hide the first one's error.
+        return await gather(server.call(path, body, repeatable=False) for server in self.replicas)
+
+    async def _forget_prefixes(self) -> None:
+        """Cached keys and values came from the old weights, and nothing else drops them."""
+        for delay in RETRY_DELAYS:
+            # vLLM declines, with HTTP 200, while a request still holds a block.
+            if all(answer["success"] for answer in await self._tell_all("/reset_prefix_cache")):
+                return
+            await asyncio.sleep(delay)
+        raise self.replicas[0].failure("keeps the prefix cache of the old weights")
 
     async def load_weights(self, folder: Path) -> None:
         call = {"method": "reload_weights", "kwargs": {"weights_path": str(folder)}}
         await self._tell_all("/collective_rpc", call)
-        # Cached keys and values came from the old weights, and nothing else drops them.
-        await self._tell_all("/reset_prefix_cache")
+        await self._forget_prefixes()
+
+    async def prepare_to_copy_weights(self) -> None:
+        # The packed form differs between vLLM's releases.
+        await self._tell_all("/init_weight_transfer_engine", {"init_info": {"packed": False}})
+
+    async def copy_weights(self, weights: Sequence[SharedTensor]) -> None:
+        handles = pickle.dumps([weight.handles for weight in weights])
+        update = {
+            "names": [weight.name for weight in weights],
+            "dtype_names": [weight.dtype for weight in weights],
+            "shapes": [weight.shape for weight in weights],
+            "ipc_handles_pickled": base64.b64encode(handles).decode(),
+        }
+        await self._tell_all("/start_weight_update")
+        await self._tell_all("/update_weights", {"update_info": update})
+        await self._tell_all("/finish_weight_update")
+        await self._forget_prefixes()
+
+    async def checksums(self) -> dict[str, str]:
+        """A digest of each tensor of each replica."""
+        answers = await self._tell_all("/weight_checker", {"action": "checksum"})
+        return {
+            f"{name} of replica {number}": digest
+            for number, answer in enumerate(answers)
+            for name, digest in answer["checksums"].items()
+        }
+
+    async def zero_weights(self) -> None:
+        await self._tell_all("/weight_checker", {"action": "reset"})
 
     async def sleep(self) -> None:
-        await self._tell_all("/sleep?level=1")
+        """Free the GPU. The weights are dropped, not copied to the host."""
+        await self._tell_all("/sleep?level=2")
 
-    async def wake(self) -> None:
-        await self._tell_all("/wake_up")
+    async def wake(self, part: Literal["weights", "kv_cache"]) -> None:
+        await self._tell_all(f"/wake_up?tags={part}")

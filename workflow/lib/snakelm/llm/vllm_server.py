@@ -1,7 +1,6 @@
 """One `vllm serve` process, on the job's own devices and a socket that only the job can reach."""
 
 import asyncio
-import logging
 import os
 import re
 import subprocess
@@ -24,8 +23,6 @@ from snakelm.llm.endpoint import Endpoint
 from snakelm.plan.settings.execution import Execution
 from snakelm.plan.tools import vllm_command
 
-log = logging.getLogger(__name__)
-START_ATTEMPTS = 3
 LOG_TAIL_LINES = 25
 _EXCEPTION = re.compile(r"(?:^|[\])] )[\w.]+Error: ")
 # vLLM would take torchrun's variables for its own process group.
@@ -66,10 +63,18 @@ class VllmServer(Endpoint):
         self.log_file = log_file
         self._process: subprocess.Popen[bytes] | None = None
 
+    @property
+    def _shares_memory(self) -> bool:
+        return bool(
+            self.placement.reloadable and self.placement.gpus and self._execution.fast_paths
+        )
+
     def _command(self, socket: Path) -> list[str]:
         place = self.placement
+        # The path is in the key of vLLM's compile cache, and a policy's folder is new each time.
+        model = place.model.name if place.reloadable else str(place.model.resolve())
         command = [
-            *(vllm_command(self._execution.vllm), "serve", str(place.model.resolve())),
+            *(vllm_command(self._execution.vllm), "serve", model),
             *("--uds", str(socket), "--served-model-name", place.name),
             *("--max-model-len", str(place.context)),
             # Otherwise the model's own top-k and penalties apply, and samples are off-policy.
@@ -81,6 +86,7 @@ class VllmServer(Endpoint):
             command += ["--dtype", "bfloat16", "--tensor-parallel-size", str(len(place.gpus))]
             command += ["--gpu-memory-utilization", str(place.gpu_memory)]
             command += ["--enable-sleep-mode"] if place.reloadable else []
+            command += ["--weight-transfer-config", '{"backend":"ipc"}'] * self._shares_memory
         else:
             command += ["--dtype", "float32", "--enforce-eager"]
             # On the CPU, a seeded request whose prompt is read in parts kills the server.
@@ -90,7 +96,7 @@ class VllmServer(Endpoint):
             command += ["--block-size", "32"]
         return command + self._execution.vllm.arguments
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self, scratch: Path) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(TORCHRUN_VARIABLES)}
         # The socket is private already, and a key that we do not send would lock us out.
         for name in ("PYTHONPATH", "VLLM_API_KEY"):
@@ -101,24 +107,21 @@ class VllmServer(Endpoint):
             "PATH": f"{program_folder}{os.pathsep}{inherited.get('PATH', os.defpath)}",
             "CUDA_VISIBLE_DEVICES": ",".join(self.placement.gpus),
             "VLLM_SERVER_DEV_MODE": str(int(self.placement.reloadable)),
+            # Handles to GPU memory are pickled, so whoever reaches a socket could run code.
+            "VLLM_ALLOW_INSECURE_SERIALIZATION": str(int(self._shares_memory)),
+            "VLLM_RPC_BASE_PATH": str(scratch),
             "VLLM_NO_USAGE_STATS": "1",
             "VLLM_HOST_IP": "127.0.0.1",
             "GLOO_SOCKET_IFNAME": "lo",
         }
 
     async def start(self) -> None:
-        for attempt in range(1, START_ATTEMPTS + 1):
-            self._spawn()
-            try:
-                return await self._wait_until_healthy()
-            except EngineDown:
-                await self.stop()
-                # Servers that start together can pick one internal port (vLLM issue 43206).
-                collided = b"address already in use" in self.log_file.read_bytes().lower()
-                if attempt == START_ATTEMPTS or not collided:
-                    raise
-                log.warning("vLLM lost a race for a port; starting it again")
-        return None
+        self._spawn()
+        try:
+            await self._wait_until_healthy()
+        except EngineDown:
+            await self.stop()
+            raise
 
     def _spawn(self) -> None:
         # Mode 0700. A socket's path is limited to about 100 bytes, so TMPDIR will not do.
@@ -130,7 +133,8 @@ class VllmServer(Endpoint):
                 self._command(socket),
                 stdout=output,
                 stderr=output,
-                env=self._environment(),
+                env=self._environment(scratch),
+                cwd=self.placement.model.parent if self.placement.reloadable else None,
             )
         self._connect("http://vllm", aiohttp.UnixConnector, path=str(socket))
 

@@ -6,7 +6,6 @@ LIBRARY = Path(__file__).resolve().parents[2]
 PROJECT = LIBRARY.parents[1]
 DEFAULT_CONFIG = PROJECT / "config" / "config.yaml"
 PROMPTS = PROJECT / "config" / "prompts"
-VLLM_FROM_MAKE = PROJECT / ".venv-vllm" / "bin" / "vllm"
 
 
 def script_of(stage: str) -> Path:

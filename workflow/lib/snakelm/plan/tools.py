@@ -2,10 +2,10 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from snakelm.errors import SnakelmError
-from snakelm.plan.paths import VLLM_FROM_MAKE
 from snakelm.plan.settings.execution import Vllm
 
 
@@ -14,9 +14,11 @@ def vllm_command(settings: Vllm) -> str:
         found = shutil.which(Path(settings.command).expanduser())
         if not found:
             raise SnakelmError(f"vllm.command: {settings.command} is not a program")
-    elif not (found := shutil.which(VLLM_FROM_MAKE) or shutil.which("vllm")):
+    elif not (
+        found := shutil.which(Path(sys.executable).with_name("vllm")) or shutil.which("vllm")
+    ):
         raise SnakelmError(
-            "vLLM is not installed. In a checkout, run `make vllm`. Elsewhere, install it in an "
-            "environment of its own, and set vllm.command to that environment's `vllm`."
+            "vLLM is not installed. In a checkout, run `make vllm`. Elsewhere, install snakelm "
+            "with its `vllm` extra, or set vllm.command to a `vllm` program."
         )
     return os.path.abspath(found)  # noqa: PTH100 - resolving a link would leave its environment

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -20,6 +20,7 @@ from snakelm.errors import InputError, Interrupted, SnakelmError
 from snakelm.plan.fingerprints import InputDigests, code_fingerprint
 from snakelm.plan.settings.execution import Execution
 from snakelm.runtime.checkpoints import Checkpoints
+from snakelm.runtime.fast_paths import take_outcomes
 from snakelm.runtime.files import remove, write_json, write_text
 from snakelm.runtime.journal import Journal
 from snakelm.runtime.metrics import Metrics
@@ -32,7 +33,6 @@ PROGRESS_SECONDS = 10
 LOCK_TRIES = 20
 # Parts of a spec that describe this machine, and so are left out of the result.
 LOCAL_KEYS = ("paths", "execution", "results")
-Model = TypeVar("Model", bound=BaseModel)
 Summary = dict[str, Any]
 
 
@@ -54,7 +54,7 @@ class Job:
         self.threads = int(os.environ.get("OMP_NUM_THREADS", 1))
         self._last_progress = time.monotonic()
 
-    def settings(self, model: type[Model]) -> Model:
+    def settings[Model: BaseModel](self, model: type[Model]) -> Model:
         return model.model_validate(self.spec["settings"])
 
     def within_results(self, folder: Path) -> str:
@@ -140,7 +140,7 @@ def _compute(job: Job, stage: Callable[[Job], Summary]) -> None:
             job.metrics.close(summary)
         attempt["seconds"] = round(time.monotonic() - started, 2)
         attempt["engine_start_seconds"] = round(job.engine_start_seconds, 2)
-        job.attempts.append(attempt | describe_usage())
+        job.attempts.append(attempt | describe_usage() | {"fast_paths": take_outcomes()})
     planned = {key: value for key, value in job.spec.items() if key not in LOCAL_KEYS}
     result = {"format": FORMAT, "summary": summary} | planned | {"attempts": list(job.attempts)}
     write_json(job.folder / RESULT, result)

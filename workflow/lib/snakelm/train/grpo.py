@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from snakelm.train.episodes import Episode
 from snakelm.train.loop import StepMetrics, Trainer
 from snakelm.train.policy import Policy
 from snakelm.train.ranks import Ranks
+from snakelm.train.speed import update_speed
 
 KEEP_ALL = GroupFilter(strategy="top_p", value=1.0)
 LOGPROB_GAP = {"cpu": 0.001, "cuda": 0.1}
@@ -52,11 +54,18 @@ class GrpoLearner:
         max_logprob_gap: float | None = None,
     ) -> None:
         self.policy, self.settings, self._reference = policy, settings, reference
-        self.trainer = Trainer(policy, settings, policy.ranks, settings.learning_rate)
+        # On a single GPU, the best weights would take the room of activations.
+        self.trainer = Trainer(
+            policy,
+            settings,
+            policy.ranks,
+            settings.learning_rate,
+            best_on_host=policy.ranks.size == 1,
+        )
         self._max_gap = max_logprob_gap or LOGPROB_GAP[policy.ranks.device.type]
 
     @classmethod
-    def load(cls, model: Path, settings: Grpo, ranks: Ranks, execution: Execution) -> "GrpoLearner":
+    def load(cls, model: Path, settings: Grpo, ranks: Ranks, execution: Execution) -> Self:
         reference = Policy(model, ranks, execution, frozen=True) if settings.kl_weight else None
         return cls(Policy(model, ranks, execution), settings, reference, execution.max_logprob_gap)
 
@@ -155,10 +164,12 @@ class GrpoLearner:
             for advantage in filters.advantages(returns[index], settings.divide_by_std)
         ]
         updating, size = time.perf_counter(), settings.mini_batch
+        batches = {at: episodes[at : at + size] for at in range(0, len(episodes), size)}
         updates = [
-            self.update(episodes[at : at + size], advantages[at : at + size], check=at == 0)
-            for at in range(0, len(episodes), size)
+            self.update(batch, advantages[at : at + size], check=at == 0)
+            for at, batch in batches.items()
         ]
+        metrics |= update_speed(self.policy, list(batches.values()), updating)
         for name in updates[0]:
             metrics[f"actor/{name}"] = float(np.mean([update[name] for update in updates]))
         return metrics | {
@@ -167,7 +178,6 @@ class GrpoLearner:
             "train/batch_size": len(episodes),
             "train/num_mini_batches": len(updates),
             "train/response_length": float(np.mean([e.trained_tokens for e in episodes])),
-            "timing_s/update_actor": time.perf_counter() - updating,
         }
 
 

@@ -14,6 +14,12 @@ def _chunks(hidden: Tensor, weight: Tensor) -> list[slice]:
     return [slice(start, start + rows) for start in range(0, len(hidden), rows)]
 
 
+def _rows_in(chunk: slice, sources: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Which sources the chunk holds, and a row for each: picking some would wait for the GPU."""
+    rows = sources - chunk.start
+    return (rows >= 0) & (rows < size), rows % size
+
+
 def _logprobs(hidden: Tensor, weight: Tensor) -> Tensor:
     return (hidden @ weight.T).log_softmax(1, dtype=torch.float32)
 
@@ -27,8 +33,8 @@ class _Head(torch.autograd.Function):
         entropy = hidden.new_empty(len(hidden), dtype=torch.float32)
         for chunk in _chunks(hidden, weight):
             logprobs = _logprobs(hidden[chunk], weight)
-            inside = (sources >= chunk.start) & (sources < chunk.stop)
-            chosen[inside] = logprobs[sources[inside] - chunk.start, targets[inside]]
+            inside, rows = _rows_in(chunk, sources, len(logprobs))
+            chosen = logprobs[rows, targets].where(inside, chosen)
             entropy[chunk] = -logprobs.exp().mul_(logprobs).sum(1)
         ctx.last_logprobs = logprobs
         ctx.save_for_backward(hidden, weight, sources, targets, entropy)
@@ -48,12 +54,12 @@ class _Head(torch.autograd.Function):
                 logprobs = _logprobs(hidden[chunk], weight)
             factor = torch.addcmul(offset[chunk, None], logprobs, d_entropy[chunk, None], value=-1)
             d_logits, logprobs = factor.mul_(logprobs.exp_()), None
-            inside = (sources >= chunk.start) & (sources < chunk.stop)
-            places = sources[inside] - chunk.start, targets[inside]
-            d_logits = d_logits.index_put_(places, d_chosen[inside], accumulate=True).to(hidden)
+            inside, rows = _rows_in(chunk, sources, len(d_logits))
+            d_logits.index_put_((rows, targets), d_chosen * inside, accumulate=True)
+            d_logits = d_logits.to(hidden)
             d_hidden[chunk] = d_logits @ weight
-            part = (d_logits.T @ hidden[chunk]).float()
-            d_weight = part if d_weight is None else d_weight.add_(part)
+            part = d_logits.T @ hidden[chunk]
+            d_weight = part.float() if d_weight is None else d_weight.add_(part)
         assert d_weight is not None
         return d_hidden, d_weight.to(weight), None, None
 
@@ -62,6 +68,5 @@ def score_tokens(
     hidden: Tensor, weight: Tensor, sources: Tensor, targets: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The log-probability of `targets[i]` after `hidden[sources[i]]`, and the entropy there."""
-    dtype = torch.bfloat16 if hidden.is_cuda else torch.float32
-    chosen, entropy = _Head.apply(hidden.to(dtype), weight.to(dtype), sources, targets)
+    chosen, entropy = _Head.apply(hidden, weight, sources, targets)
     return chosen, entropy[sources]

@@ -42,6 +42,7 @@ class Trainer:
         ranks: Ranks,
         learning_rate: float,
         decay_until: int | None = None,
+        best_on_host: bool = False,
     ) -> None:
         self.model, self.settings, self.ranks = model, settings, ranks
         self._peak_rate, self._decay_until = learning_rate, decay_until
@@ -67,29 +68,41 @@ class Trainer:
                 "exp_avg_sq": torch.zeros_like(weight),
             }
         self._best: dict[str, Tensor] = {}
+        self._best_device = "cpu" if best_on_host else None
         self.step = 0
         # Saved with each checkpoint. A stage keeps here whatever it must remember, as JSON.
         self.progress: dict[str, Any] = {"updates": 0, "skipped": 0, "stop_reason": None}
 
-    def update(self, losses: Iterable[Tensor]) -> StepMetrics:
-        """One update, on the sum of `losses` over all ranks."""
+    def gradient(self, losses: Iterable[Tensor]) -> Tensor:
+        """Leave the clipped gradient in the weights; return this rank's loss, and the norm."""
         total = torch.zeros((), device=self.ranks.device)
         for loss in losses:
             # Sharded gradients are averaged over ranks, and the sum is wanted.
             (loss * self.ranks.size).backward()
             total += loss.detach()
-        loss_value = float(self.ranks.total(total))
+        norm = nn.utils.clip_grad_norm_(self._weights.values(), self.settings.max_grad_norm)
+        return torch.stack([total, whole(norm)])
+
+    def _step(self, rate: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        self.optimiser.step()
+
+    def update(self, losses: Iterable[Tensor]) -> StepMetrics:
+        """One update, on the sum of `losses` over all ranks."""
+        return self.apply(self.gradient(losses), self._step)
+
+    def apply(self, measured: Tensor, step: Callable[[float], None]) -> StepMetrics:
+        """Call `step` with the scheduled rate, unless what `gradient` measured forbids it."""
+        own_loss, gradient_norm = measured.cpu()
+        loss_value, norm = float(self.ranks.total(own_loss)), float(gradient_norm)
         if not math.isfinite(loss_value):
             raise SnakelmError(f"The loss is {loss_value} at step {self.step + 1}; stopping.")
-        clip = self.settings.max_grad_norm
-        norm = float(whole(nn.utils.clip_grad_norm_(self._weights.values(), clip)))
         factor = rate_factor(
             self.progress["updates"], self.settings.warmup_steps, self._decay_until
         )
         if math.isfinite(norm):
-            for group in self.optimiser.param_groups:
-                group["lr"] = self._peak_rate * factor
-            self.optimiser.step()
+            step(self._peak_rate * factor)
             self.progress["skipped"] = 0
         else:
             self.progress["skipped"] += 1
@@ -104,8 +117,16 @@ class Trainer:
         if self._best and score <= self.progress["best_score"]:
             return False
         self.progress["best_score"] = score
-        self._best = {name: weight.detach().clone() for name, weight in self._weights.items()}
+        self._best = self._best or self._room_for_best()
+        for name, weight in self._weights.items():
+            self._best[name].copy_(weight.detach())
         return True
+
+    def _room_for_best(self) -> dict[str, Tensor]:
+        return {
+            name: torch.empty_like(weight, device=self._best_device)
+            for name, weight in self._weights.items()
+        }
 
     @torch.no_grad()
     def restore_best(self) -> None:
@@ -144,7 +165,7 @@ class Trainer:
             folder, manifest = newest
             self.step, self.progress = manifest["step"], manifest["progress"]
             if "best_score" in self.progress:
-                self._best = {name: torch.zeros_like(p) for name, p in self._weights.items()}
+                self._best = self._room_for_best()
             self._transfer("load", folder)
             job.say(f"resuming after step {self.step}")
         if job.is_main:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
 
 from snakelm.train.episodes import Episode, Segment
 
@@ -27,65 +27,14 @@ class Pack:
     tokens: Tensor
     positions: Tensor
     branches: list[Branch]
+    # For each row, one past the last row whose path holds it.
+    ends: Tensor
     read_rows: Tensor
     # For each trained token: its id, its place in `read_rows`, its episode, the sampler's view.
     targets: Tensor
     sources: Tensor
     episodes: Tensor
     sampled_logprobs: Tensor
-
-
-@dataclass(frozen=True)
-class PackLayout:
-    """Attention over a pack. In the last layer, only the rows that are read get any."""
-
-    pack: Pack
-    last_layer: int
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        branches, last = self.pack.branches, layer == self.last_layer
-        if last:
-            query = query.index_select(2, self.pack.read_rows)
-        wanted = [b.read if last else [range(b.shared, len(b.rows))] for b in branches]
-        queries = iter(
-            query.to(value.dtype).split([len(run) for runs in wanted for run in runs], 2)
-        )
-        # One gather for all branches: each one's backward pass would fill a pack-sized tensor.
-        rows, lengths = torch.cat([b.rows for b in branches]), [len(b.rows) for b in branches]
-        states = torch.cat([key, value]).to(value.dtype).index_select(2, rows).split(lengths, 2)
-        outputs = [
-            _attend_run(next(queries), both[:, :, : run.stop], scale)
-            for runs, both in zip(wanted, states, strict=True)
-            for run in runs
-        ]
-        output = torch.cat(outputs, dim=2).transpose(1, 2)
-        if last:
-            everywhere = output.new_zeros(1, key.shape[2], *output.shape[2:])
-            return everywhere.index_copy(1, self.pack.read_rows, output)
-        return output
-
-
-def _attend_run(query: Tensor, keys_and_values: Tensor, scale: float) -> Tensor:
-    """Causal attention for queries at the last positions of the keys."""
-    before = keys_and_values.shape[2] - query.shape[2]
-    causal = before <= query.shape[2]
-    # CUDA's fast kernels take a mask or grouped heads, but not both; and on the CPU, the
-    # backward pass uses no more threads than there are key heads.
-    idle_threads = not query.is_cuda and keys_and_values.shape[1] < torch.get_num_threads()
-    if idle_threads or not causal:
-        repeats = query.shape[1] // keys_and_values.shape[1]
-        keys_and_values = keys_and_values.repeat_interleave(repeats, 1)
-    key, value = keys_and_values.split(1)
-    if causal:
-        # Idle queries in front keep the causal kernel, which skips half of the work.
-        query = pad(query, (0, 0, before, 0)) if before else query
-        return scaled_dot_product_attention(
-            query, key, value, is_causal=True, scale=scale, enable_gqa=True
-        )[:, :, before:]
-    positions = torch.arange(key.shape[2], device=query.device)
-    return scaled_dot_product_attention(
-        query, key, value, positions <= positions[before:, None], scale=scale
-    )
 
 
 def _runs(flags: np.ndarray, offset: int) -> list[range]:
@@ -125,6 +74,9 @@ def _build(items: list[_Item], device: torch.device) -> Pack:
     read_rows, sources = np.unique(np.concatenate(predicting), return_inverse=True)
     is_read = np.zeros(size, bool)
     is_read[read_rows] = True
+    ends = np.zeros(size, np.int64)
+    for rows, _ in paths:
+        ends[rows] = np.maximum(ends[rows], rows[-1] + 1)
 
     def tensor(values: object) -> Tensor:
         return torch.as_tensor(values, device=device)
@@ -137,12 +89,30 @@ def _build(items: list[_Item], device: torch.device) -> Pack:
             for rows, shared in paths
             if shared < len(rows)
         ],
+        ends=tensor(ends),
         read_rows=tensor(read_rows),
         targets=tensor([item.segment.tokens[at] for item in items for at in item.segment.trained]),
         sources=tensor(sources),
         episodes=tensor([item.episode for item in items for _ in item.segment.trained]),
         sampled_logprobs=tensor([value for item in items for value in item.segment.logprobs]),
     )
+
+
+def _sorted_items(episodes: Sequence[Episode]) -> list[_Item]:
+    """In this order, the segment that shares most with any earlier one is its neighbour."""
+    items = [
+        _Item(number, segment, np.array(segment.tokens[: segment.trained[-1]]))
+        for number, episode in enumerate(episodes)
+        for segment in episode.segments
+        if segment.trained
+    ]
+    return sorted(items, key=lambda item: item.segment.tokens)
+
+
+def distinct_rows(episodes: Sequence[Episode]) -> int:
+    """The rows of one pack that holds all of `episodes`."""
+    inputs = [item.inputs for item in _sorted_items(episodes)]
+    return sum(map(len, inputs)) - sum(starmap(_shared_length, pairwise(inputs)))
 
 
 def pack_episodes(
@@ -152,14 +122,7 @@ def pack_episodes(
 
     Sharded ranks must make equally many passes, so those with fewer packs get an idle one.
     """
-    items = [
-        _Item(number, segment, np.array(segment.tokens[: segment.trained[-1]]))
-        for number, episode in enumerate(episodes)
-        for segment in episode.segments
-        if segment.trained
-    ]
-    # In sorted order, the segment that shares most with any earlier one is its neighbour.
-    items.sort(key=lambda item: item.segment.tokens)
+    items = _sorted_items(episodes)
     budget = min(budget, -(-sum(len(item.inputs) for item in items) // ranks))
     groups: list[list[_Item]] = []
     size = 0

@@ -25,6 +25,21 @@ class Ranks:
     # Waiting on this group leaves the GPU to vLLM; waiting on NCCL would spin on it.
     host_group: Any = None
 
+    @property
+    def compute_type(self) -> torch.dtype:
+        return torch.bfloat16 if self.device.type == "cuda" else torch.float32
+
+    @property
+    def gpu_bytes(self) -> int:
+        return torch.cuda.get_device_properties(self.device).total_memory
+
+    def collect(self, value: Any) -> list[Any]:
+        """Each rank's `value`, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, group=self.host_group)
+        return values
+
     def share(self, value: Any) -> Any:
         """The first rank's `value`, on every rank."""
         if self.size == 1:
@@ -57,8 +72,9 @@ class Ranks:
         from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
         mesh = init_device_mesh(self.device.type, (self.size,))
-        compute_type = torch.bfloat16 if self.device.type == "cuda" else None
-        precision = MixedPrecisionPolicy(compute_type, torch.float32, cast_forward_inputs=False)
+        precision = MixedPrecisionPolicy(
+            self.compute_type, torch.float32, cast_forward_inputs=False
+        )
         for module in (*blocks, model):
             fully_shard(module, mesh=mesh, mp_policy=precision)
 

@@ -1,5 +1,6 @@
 """Supervised fine-tuning: raise the mean log-probability of the episodes' trained tokens."""
 
+import time
 from collections.abc import Sequence
 
 from snakelm.plan.settings.training import Sft
@@ -8,6 +9,7 @@ from snakelm.train.batching import Epochs
 from snakelm.train.episodes import Episode
 from snakelm.train.loop import StepMetrics, Trainer
 from snakelm.train.policy import Policy
+from snakelm.train.speed import update_speed
 
 
 def fit(job: Job, policy: Policy, examples: Sequence[Episode], sft: Sft, seed: int) -> Summary:
@@ -17,13 +19,14 @@ def fit(job: Job, policy: Policy, examples: Sequence[Episode], sft: Sft, seed: i
     trainer = Trainer(policy, sft, policy.ranks, sft.learning_rate, decay_until=steps)
 
     def take_step(step: int) -> StepMetrics:
-        batch = [examples[index] for index in epochs.batch(step)]
+        started, batch = time.perf_counter(), [examples[index] for index in epochs.batch(step)]
         tokens = sum(example.trained_tokens for example in batch)
         metrics = trainer.update(
             -policy(pack)[0].sum() * (counts / tokens) for pack, counts in policy.packs(batch)
         )
         trainer.progress["loss"] = metrics["loss"]
-        return {f"train/{name}": value for name, value in metrics.items()}
+        speed = update_speed(policy, [batch], started)
+        return {f"train/{name}": value for name, value in metrics.items()} | speed
 
     trainer.resume(job)
     trainer.run(job, steps, seed, take_step)

@@ -90,7 +90,7 @@ class _Training:
     def _step(self, step: int) -> StepMetrics:
         run, progress, started = self.run, self.trainer.progress, time.perf_counter()
         groups = self._play("train", run.groups, step)
-        metrics = episode_means(groups, "train") | {"timing_s/gen": time.perf_counter() - started}
+        metrics = episode_means(groups, "train") | self.sampler.seconds
         if run.shuffle_rewards:
             groups = _shuffle_returns(groups, derive_seed(run.seed, "shuffle", step))
         spreads = [*progress["spreads"], float(np.mean([spread(g) for g in returns_of(groups)]))]

@@ -60,10 +60,9 @@ Sweep = Annotated[list[Item], BeforeValidator(as_list), AfterValidator(distinct)
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Source = Annotated[str, Field(min_length=1)]
-Picked = TypeVar("Picked", bound=BaseModel)
 
 
-def pick(model: type[Picked], section: BaseModel, /, **more: Any) -> Picked:
+def pick[Picked: BaseModel](model: type[Picked], section: BaseModel, /, **more: Any) -> Picked:
     """A `model` from the fields it shares with `section`, so a stage gets only what it uses."""
     shared = model.model_fields.keys() & type(section).model_fields.keys()
     return model(**{name: getattr(section, name) for name in shared} | more)

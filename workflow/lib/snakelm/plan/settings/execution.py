@@ -18,7 +18,7 @@ class Wandb(Section):
 
 class Vllm(Section):
     command: str | None = None
-    """The `vllm` program. Unset: the one from `make vllm`, else the one on PATH."""
+    """The `vllm` program. Unset: this environment's, else the one on PATH."""
     arguments: list[str] = []
     """Added to every `vllm serve`."""
     startup_minutes: PositiveFloat = 20
@@ -47,7 +47,10 @@ class Execution(Section):
     """Time between periodic checkpoints."""
     pack_tokens: PositiveInt | None = None
     """Tokens per forward pass in training; a longer episode goes alone.
-    Unset: 8192, and 24,576 in DNA pre-training."""
+    Unset: 8192, or 16,384 on a GPU with over 100 GB; in DNA pre-training, 24,576."""
     recompute_activations: bool | None = None
     """Gradient checkpointing in SFT and GRPO. Unset: only in as many layers as a pass needs
     to fit the GPU."""
+    fast_paths: bool = True
+    """On a GPU: compile layers, replay fine-tuning as CUDA graphs, and send weights to vLLM
+    through GPU memory. Each is first checked against the plain way, which `false` always takes."""
