@@ -132,7 +132,9 @@ def test_layers_are_recomputed_only_as_memory_needs():
     from transformers import Qwen2Config
 
     qwen = Qwen2Config(num_hidden_layers=36, hidden_size=2048, intermediate_size=11008)
-    # What an H200 and a 40 GB A100 have left on each of four ranks.
+    # What an H200, an H100 and each of four 40 GB A100s have left beside the weights.
     assert [
-        layers_to_recompute(qwen, n, spare) for spare in (125e9, 24e9) for n in (8192, 15_000)
-    ] == [0, 12, 29, 33]
+        layers_to_recompute(qwen, tokens, spare, compiled=True)
+        for spare, tokens in ((91e9, 16_384), (26e9, 8192), (24e9, 15_000))
+    ] == [0, 18, 28]
+    assert layers_to_recompute(qwen, 16_384, 91e9, compiled=False) == 12
