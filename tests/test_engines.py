@@ -9,13 +9,16 @@ import pytest
 import torch
 
 from naive_grpo import plain_model, scored
+from snakelm.collab.calls import Calls
 from snakelm.errors import EngineDown
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.embedded import EmbeddedEngine
-from snakelm.llm.engine import ContextOverflow, Sampling, gather
+from snakelm.llm.engine import ContextOverflow, RequestFailed, Sampling, gather
 from snakelm.llm.models import load_tokenizer
 from snakelm.llm.serving import Wanted, divide_gpus
+from snakelm.llm.vllm_engine import VllmEngine
 from snakelm.llm.vllm_server import Placement, VllmServer
+from snakelm.plan.settings.collab import Cast, Role
 from snakelm.plan.settings.execution import Execution
 from support import compute, launch, lines_of, plan_of, prepare, runs_of, tiny, wait_for
 
@@ -141,3 +144,53 @@ def test_sessions_through_vllm_fill_the_users_form(vllm, tmp_path):
     (run,) = runs_of(plan, "run_sessions")
     assert compute(plan, run)["completed"] == 4
     assert not [p for p in running(psutil.Process().children(True)) if "serve" in p.cmdline()]
+
+
+@pytest.mark.vllm
+def test_a_reply_that_vllm_would_shorten_trims_the_conversation(vllm, tiny_model, tmp_path):
+    """Digits are a token each, so the usual guess from characters lets the prompt through."""
+    cast = Cast(
+        roles={"agent": Role(model="m", max_tokens=100)},
+        seed=0,
+        prompts={},
+        context=512,
+        max_field_chars=None,
+    )
+    transcript = [{"role": role, "content": "7 " * 12} for role in ("user", "assistant") * 8]
+
+    async def converse():
+        placement = Placement("m", tiny_model, 512, (), 0.5)
+        server = VllmServer(placement, Execution(vllm={"command": vllm}), tmp_path / "log")
+        await server.start()
+        try:
+            engine = VllmEngine([server], 512)
+            assert 412 < (await engine.chat(transcript, Sampling(1, 1.0, 0))).prompt_tokens < 512
+            with pytest.raises(ContextOverflow, match="a reply of only"):
+                await engine.generate([5] * 500, Sampling(100, 0.0, 0))
+            calls = Calls(cast, {"m": engine}, place=0)
+            await calls.say("agent", list, transcript)
+            return calls, await engine.chat(calls.last_messages, Sampling(1, 1.0, 0))
+        finally:
+            await server.stop()
+
+    calls, last = asyncio.run(converse())
+    assert calls.trims and last.prompt_tokens <= 412
+
+
+class Answering:
+    name, context = "m", None
+
+    def __init__(self, *answers):
+        self.answers = list(answers)
+
+    async def call(self, *_, **__):
+        return self.answers.pop(0)
+
+
+def test_an_aborted_reply_fails_and_a_declined_cache_reset_is_repeated():
+    aborted = {"choices": [{"message": {"content": "half"}, "finish_reason": "abort"}]}
+    with pytest.raises(RequestFailed, match="gave the request up"):
+        asyncio.run(VllmEngine([Answering(aborted)], 99).chat(CHAT, Sampling(9, 1.0, 0)))
+    server = Answering(None, {"success": False}, {"success": True})
+    asyncio.run(VllmEngine([server], 99).load_weights(Path()))
+    assert not server.answers

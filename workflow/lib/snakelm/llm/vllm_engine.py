@@ -12,7 +12,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from snakelm.llm.endpoint import RETRY_DELAYS, Endpoint
-from snakelm.llm.engine import Generation, Message, Reply, RequestFailed, Sampling, gather
+from snakelm.llm.engine import (
+    ContextOverflow,
+    Generation,
+    Message,
+    Reply,
+    RequestFailed,
+    Sampling,
+    gather,
+)
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,23 @@ class VllmEngine:
             "top_p": sampling.top_p,
             "seed": sampling.seed,
         }
-        return await server.call(path, body)
+        answer = await server.call(path, body)
+        try:
+            choice, usage = answer["choices"][0], answer.get("usage") or {}
+            ending = choice["finish_reason"]
+        except (LookupError, TypeError):
+            raise RequestFailed("the server's answer is not a completion") from None
+        if ending == "abort":
+            raise RequestFailed(f"{server.name} gave the request up")
+        # vLLM does not refuse a prompt that leaves too little room. It shortens the reply.
+        written = usage.get("completion_tokens")
+        if ending == "length" and written is not None and written < sampling.max_tokens:
+            raise ContextOverflow(f"the context left room for a reply of only {written} tokens")
+        return choice, usage
 
     async def generate(self, prompt: list[int], sampling: Sampling) -> Generation:
         body = {"prompt": prompt, "return_token_ids": True, "logprobs": 0}
-        choice = (await self._sample("/v1/completions", body, sampling))["choices"][0]
+        choice, _ = await self._sample("/v1/completions", body, sampling)
         return Generation(choice["token_ids"], choice["logprobs"]["token_logprobs"])
 
     async def chat(
@@ -53,9 +73,8 @@ class VllmEngine:
         if schema:
             named = {"name": "reply", "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
-        answer = await self._sample("/v1/chat/completions", body, sampling)
+        choice, usage = await self._sample("/v1/chat/completions", body, sampling)
         try:
-            choice, usage = answer["choices"][0], answer.get("usage") or {}
             text, cut_off = choice["message"]["content"] or "", choice["finish_reason"] == "length"
         except (LookupError, TypeError):
             raise RequestFailed("the server's answer is not a chat completion") from None
