@@ -15,8 +15,12 @@ dna:
     tf/3, tf/4
   ]
   models:
-    base-100k: hf://EvoLenTokenizer/base-100k
-    evolen-100k: hf://EvoLenTokenizer/evolen-100k
+    base-100k:
+      checkpoint: hf://EvoLenTokenizer/base-100k
+      tokenizer_file: https://raw.githubusercontent.com/HN020719/EvoLen/e6f5edde9fa9d643307458e133ba31bc543dee75/assets/tokenizers/5120_tokenizer.json
+    evolen-100k:
+      checkpoint: hf://EvoLenTokenizer/evolen-100k
+      tokenizer_file: https://raw.githubusercontent.com/HN020719/EvoLen/e6f5edde9fa9d643307458e133ba31bc543dee75/assets/tokenizers/merge_tokenizer_unigram_len2.json
   learning_rates: [3e-5]
   seeds: [42]
   epochs: 8
@@ -25,6 +29,8 @@ collab:
   # Gated: accept its terms on huggingface.co, then run `hf auth login`.
   model: hf://meta-llama/Llama-3.1-8B-Instruct
   methods: [reflection_grpo]
+  # Made by `snakelm bigcodebench`.
+  sandbox: {python: .venv-bigcodebench/bin/python}
   datasets: [math-hard, math-500, bigcodebench]
   n_profiles: 200
   n_sessions: 30

@@ -3,17 +3,24 @@
 # It shares `results` with config.yaml, so that the downloads serve both.
 results: results
 max_job_minutes: 30
+checkpoint_minutes: 10
 
 dna:
   data: hf://datasets/EvoLenTokenizer/GUE-benchmarks
   tasks: [prom/prom_core_tata]
   models:
-    base-100k: hf://EvoLenTokenizer/base-100k
-    evolen-100k: hf://EvoLenTokenizer/evolen-100k
+    base-100k:
+      checkpoint: hf://EvoLenTokenizer/base-100k
+      tokenizer_file: https://raw.githubusercontent.com/HN020719/EvoLen/e6f5edde9fa9d643307458e133ba31bc543dee75/assets/tokenizers/5120_tokenizer.json
+    evolen-100k:
+      checkpoint: hf://EvoLenTokenizer/evolen-100k
+      tokenizer_file: https://raw.githubusercontent.com/HN020719/EvoLen/e6f5edde9fa9d643307458e133ba31bc543dee75/assets/tokenizers/merge_tokenizer_unigram_len2.json
   epochs: 1
 
 collab:
   methods: [reflection_grpo]
+  # Made by `snakelm bigcodebench`.
+  sandbox: {python: .venv-bigcodebench/bin/python}
   n_profiles: 8
   n_sessions: 1
   max_turns: 3

@@ -20,6 +20,14 @@ from snakelm.runtime.store import read_result
 
 SHARED = Path(os.environ.get("SNAKELM_SHARED", PROJECT.parent / "shared")).resolve()
 TINY = PROJECT / "tests/configs/tiny.yaml"
+DELTA = "--profile", "profiles/delta"
+IMPATIENT = (
+    *DELTA,
+    "--slurm-init-seconds-before-status-checks",
+    2,
+    "--seconds-between-status-checks",
+    2,
+)
 
 
 def tiny(results, *studies, **changes):
@@ -112,3 +120,13 @@ def wait_for(condition, seconds=240):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def ask(slurm, *command):
+    return subprocess.run(command, env=slurm, text=True, capture_output=True, check=True).stdout
+
+
+def release(slurm, job):
+    """SLURM holds a requeued job for two minutes."""
+    wait_for(lambda: ask(slurm, "squeue", "-h", "-j", job, "-o", "%t").strip() == "PD")
+    ask(slurm, "scontrol", "update", f"job={job}", "starttime=now")

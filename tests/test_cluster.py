@@ -13,21 +13,22 @@ from snakelm.plan.checks import check_jobs
 from snakelm.plan.cost import service_units
 from snakelm.plan.paths import LIBRARY
 from snakelm.plan.site import Allocation, Site, choose_allocation
-from support import plan_of, prepare, rows_of, run_all, runs_of, snakemake, tiny, wait_for
-
-DELTA = "--profile", "profiles/delta"
-IMPATIENT = (
-    *DELTA,
-    "--slurm-init-seconds-before-status-checks",
-    2,
-    "--seconds-between-status-checks",
-    2,
+from support import (
+    DELTA,
+    IMPATIENT,
+    ask,
+    plan_of,
+    prepare,
+    release,
+    rows_of,
+    run_all,
+    runs_of,
+    snakemake,
+    tiny,
+    wait_for,
 )
+
 on_slurm = pytest.mark.xdist_group("slurm")
-
-
-def ask(slurm, *command):
-    return subprocess.run(command, env=slurm, text=True, capture_output=True, check=True).stdout
 
 
 def test_the_allocation_is_found_or_named():
@@ -154,7 +155,7 @@ def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
     ]
     for account, partition, granted, *_ in jobs:
         assert (account, partition) == ("test-delta-gpu", "gpuH200x8")
-        assert {"cpu=32", "gres/gpu=4", "node=1"} <= set(granted.split(","))
+        assert {"cpu=12", "gres/gpu=1", "node=1"} <= set(granted.split(","))
     attempts = [
         json.loads(file.read_text())["attempts"][0]
         for file in tmp_path.glob("r/store/*/*/result.json")
@@ -183,7 +184,7 @@ def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
 
 @on_slurm
 @pytest.mark.slurm
-def test_a_run_outlives_a_time_limit_a_preemption_and_a_scancel(slurm, tmp_path):
+def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_path):
     changes = {"seeds": [1], "epochs": 6, "batch_size": 2, "baselines": False}
     config = tiny(tmp_path / "r", "dna", dna=changes)
     plan = plan_of(config)
@@ -211,11 +212,6 @@ def test_a_run_outlives_a_time_limit_a_preemption_and_a_scancel(slurm, tmp_path)
         )
         steps.append((folder / "metrics.jsonl").read_text().count("\n"))
 
-    def hurry(job):
-        """SLURM holds a requeued job for two minutes."""
-        wait_for(lambda: ask(slurm, "squeue", "-h", "-j", job, "-o", "%t").strip() == "PD")
-        ask(slurm, "scontrol", "update", f"job={job}", "starttime=now")
-
     resources = "--set-resources", "finetune_encoder:slurm_partition=gpuA100x4-preempt"
     with ThreadPoolExecutor(1) as thread:
         workflow = thread.submit(
@@ -224,11 +220,11 @@ def test_a_run_outlives_a_time_limit_a_preemption_and_a_scancel(slurm, tmp_path)
         job = job_after_progress()
         ask(slurm, "scancel", "--signal=URG", job)
         stopped(job)
-        hurry(job)
+        release(slurm, job)
         assert job_after_progress() == job
-        # What SLURM does to a preempted job once its grace time is over.
-        ask(slurm, "scontrol", "requeue", job)
-        hurry(job)
+        every_gpu = "--partition=gpuA100x4", "--nodes=2", "--gres=gpu:4", "--output=/dev/null"
+        ask(slurm, "sbatch", "--account=test-delta-gpu", *every_gpu, "--wrap", "true")
+        release(slurm, job)
         steps.append((folder / "metrics.jsonl").read_text().count("\n"))
         assert job_after_progress() == job
         ask(slurm, "scancel", job)

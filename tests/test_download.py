@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,7 @@ from subprocess import PIPE, STDOUT
 
 import pytest
 
+from snakelm.errors import SnakelmError
 from support import compute, launch, plan_of, prepare, runs_of, tiny
 
 COMMIT = "c" * 40
@@ -38,6 +40,9 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         digest, size = hashlib.sha256(self.content).hexdigest(), len(self.content)
+        if self.path.startswith("/raw/"):
+            kind = "text/html" if "page" in self.path else "text/plain"
+            return self.answer(404 if "gone" in self.path else 200, b"ACGT", Content_Type=kind)
         lfs = {"oid": digest, "sha256": digest, "size": size, "pointerSize": 130}
         if "/tree/" in self.path:
             return self.answer(
@@ -108,3 +113,34 @@ def test_an_archive_arrives_whole_at_a_recorded_commit(download, name):
 def test_a_refused_or_wrong_file_is_not_taken(download, name, message):
     _, done, output = download(name)
     assert not done and message in output and "Traceback" not in output
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("a%20b.fa?raw=1", None),
+        (f"a.fa#sha256={hashlib.sha256(b'ACGT').hexdigest()}", None),
+        (f"a.fa#sha256={'0' * 64}", "has the SHA-256"),
+        ("gone.fa", "404"),
+        ("page.fa", "is a web page"),
+    ],
+)
+def test_a_url_is_recorded_by_its_digest_or_refused(download, tmp_path, address, message):
+    plan = plan_of(
+        tiny(tmp_path, "dna", dna={"genome": f"{os.environ['HF_ENDPOINT']}/raw/{address}"})
+    )
+    (run,) = runs_of(plan, "download_url")
+    file = Path(runs_of(plan, "build_corpus")[0].inputs["genome"].path)
+    if message:
+        with pytest.raises(SnakelmError, match=message):
+            compute(plan, run)
+        assert not file.exists()
+    else:
+        assert compute(plan, run) == {"sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
+        assert file.read_bytes() == b"ACGT"
+
+
+def test_a_url_with_a_password_is_refused_without_showing_it(tmp_path):
+    with pytest.raises(SnakelmError, match=r"dna\.genome: the URL") as refusal:
+        plan_of(tiny(tmp_path, "dna", dna={"genome": "https://me:secret@localhost/a.fa"}))
+    assert "secret" not in str(refusal.value)

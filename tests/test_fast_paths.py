@@ -30,7 +30,9 @@ from snakelm.train.working_copy import WorkingCopy
 CPU = Ranks(torch.device("cpu"))
 # Runs of one token, so that paths share openings that end anywhere in a block.
 stretches = st.lists(st.tuples(st.integers(0, 1), st.integers(2, 200)), min_size=1, max_size=4)
-paths = st.lists(stretches.map(lambda s: [t for t, n in s for _ in range(n)]), min_size=1, max_size=5)
+paths = st.lists(
+    stretches.map(lambda s: [t for t, n in s for _ in range(n)]), min_size=1, max_size=5
+)
 
 
 def episodes_of(paths):
@@ -122,7 +124,10 @@ def test_a_path_that_fails_its_check_is_logged_and_recorded(caplog):
     assert "b failed its check; taking the plain, slower path" in caplog.text
     with pytest.raises(EngineDown):
         fast_paths.holds("c", server_gone)
-    assert fast_paths.take_outcomes() == {"a": "taken", "b": "not taken (FileNotFoundError: no gcc)"}
+    assert fast_paths.take_outcomes() == {
+        "a": "taken",
+        "b": "not taken (FileNotFoundError: no gcc)",
+    }
     assert not fast_paths.take_outcomes()
 
 

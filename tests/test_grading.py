@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +12,14 @@ from hypothesis import strategies as st
 from pebble import ProcessPool
 
 from scripted_server import Script, Server, cast, write_study
+from snakelm.collab import sandbox as sandboxing
 from snakelm.collab.code_grader import canonical_program, extract_code, with_tests
 from snakelm.collab.grading import grade_code, grade_in_worker
 from snakelm.collab.latex import boxes, repair
 from snakelm.collab.math_grader import grade_math
 from snakelm.collab.problems import read_problems
 from snakelm.collab.sandbox import run_tests
-from support import lines_of, rows_of, run_all
+from support import lines_of, rows_of, run_all, snakemake
 
 fractions = st.fractions(-50, 50, max_denominator=30)
 WORDINGS = ["{}", "The answer is {}.", "The total is {}, since 3 + 4 = 7.", "**{}**", "x = {}"]
@@ -159,6 +162,7 @@ def test_the_sandbox_hides_the_network_the_environment_and_files(sandbox, tmp_pa
             "failed",
             "processes",
         ),
+        ("open('big', 'wb').truncate(2**31)", "failed", "File too large"),
         ("import os; os._exit(0)", "failed", "ended before"),
         ("self.skipTest('')", "failed", "no test ran"),
     ],
@@ -169,6 +173,38 @@ def test_the_sandboxs_limits(sandbox, body, status, reason):
         sandbox.model_copy(update={"seconds": 2, "memory_gb": 1, "processes": 16}),
     )
     assert outcome.status == status and reason in outcome.reason
+
+
+@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
+def test_a_bubblewrap_without_size_works_and_writing_is_bounded(
+    sandbox, tmp_path, monkeypatch, folder
+):
+    old = tmp_path / "bwrap"
+    old.write_text(
+        '#!/bin/sh\nfor one; do [ "$one" = --size ] && echo "bwrap: Unknown" && exit 1; done\n'
+        f'exec {shutil.which("bwrap")} "$@"\n'
+    )
+    old.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(sandboxing, "_command", sandboxing._command.__wrapped__)
+    monkeypatch.setattr(sandboxing, "SCRATCH_BYTES", 2**24)
+    fill = "[open(f'%s/{n}', 'wb').write(bytes(2**20)) for n in range(%d)]; "
+    fill += "import time; time.sleep(%d)"
+    assert run_tests(TESTS.format(fill % (folder, 8, 1)), sandbox).status == "passed"
+    assert "wrote more than" in run_tests(TESTS.format(fill % (folder, 40, 9)), sandbox).reason
+
+
+def test_tasks_that_lack_their_libraries_stop_the_study_before_any_session(sandbox, tmp_path):
+    task = {"code_prompt": "def f():\n", "entry_point": "f", "test": TESTS.format("f()")}
+    task["canonical_solution"] = "    import not_installed"
+    with Server() as server:
+        collab = write_study(tmp_path, 2, 3) | cast(server.url)
+        collab |= {"methods": "vanilla", "n_profiles": 2, "n_sessions": 3}
+        rows = [task | {"instruct_prompt": f"What is {n} + 1?"} for n in range(3)]
+        (tmp_path / "sums.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        status, output = snakemake(config={"results": str(tmp_path / "r"), "collab": collab})
+    assert status == 1 and not server.requests
+    assert "3 x ModuleNotFoundError" in output and "snakelm bigcodebench" in output
 
 
 def test_a_task_whose_own_solution_fails_is_left_out_and_reported(sandbox, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from snakelm.errors import SnakelmError
 from snakelm.runtime import checkpoints, metrics
 from snakelm.runtime.job import Job, execute
+from snakelm.runtime.store import read_result
 from support import compute, lines_of, plan_of, prepare, runs_of, stage_of, tiny
 
 CHANGES = {
@@ -120,6 +121,8 @@ def test_a_stopped_stage_ends_as_an_unbroken_one(plan, stage, capsys):
             step == 4 and "resuming after step 3" in said
         ), mishap
         assert outcome(folder) == expected, mishap
+        first, _ = read_result(folder)["attempts"]
+        assert first.get("killed", False) == (mishap.startswith("kill") or mishap == "damage")
 
 
 def test_two_jobs_never_write_one_run(tmp_path):

@@ -72,10 +72,10 @@ def test_the_full_config_dry_runs_offline_and_says_what_it_reserves(tmp_path, pr
     assert status == 0, output
     assert job_counts(output)["train_shopper"] == 4 and "threads: 32" in output
     assert (
-        "webshop: 5 SLURM jobs, 384 GPU-hours"
-        + ", 1,164 Delta service units" * (profile == "delta")
+        "webshop: 5 SLURM jobs, 96 GPU-hours" + ", 300 Delta service units" * (profile == "delta")
         in output
     )
+    assert 400 < int(re.search(r"Disk: about (\d+) GB", output)[1]) < 500
 
 
 def test_a_large_sweep_is_tens_of_jobs(tmp_path):

@@ -17,13 +17,12 @@ default-resources:
   # Small runs per job. The threads of finetune_pack say how many share the GPU at a time.
   runs_per_pack: 24
 
-# The signal warns a job ten minutes before its limit. Only SIGURG gets past the job's wrappers.
 set-resources:
-  pretrain_encoder: &a100 {slurm_partition: gpuA100x4, slurm_extra: "'--signal=URG@600'"}
+  pretrain_encoder: &a100 {slurm_partition: gpuA100x4}
   finetune_encoder: *a100
   finetune_pack: *a100
   label_sequences: *a100
-  run_sessions: &h200 {slurm_partition: gpuH200x8, slurm_extra: "'--signal=URG@600'"}
+  run_sessions: &h200 {slurm_partition: gpuH200x8}
   fit_reflector: *h200
   reinforce_reflector: *h200
   judge_sessions: *a100

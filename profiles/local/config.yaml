@@ -7,6 +7,9 @@ default-resources:
 set-threads:
   # Fine-tuning runs on a GPU at a time.
   finetune_pack: 3
+  warm_start_shopper: 32
+  train_shopper: 32
 set-resources:
   # GPUs per run. Fewer than the machine has lets several runs train at once.
+  warm_start_shopper: {gpu: 4}
   train_shopper: {gpu: 4}

@@ -15,7 +15,6 @@ default-resources:
 set-resources:
   pretrain_encoder: &gpu
     slurm_partition: gpu  # edit
-    slurm_extra: "'--signal=URG@600'"
   finetune_encoder: *gpu
   finetune_pack: *gpu
   label_sequences: *gpu
@@ -24,5 +23,6 @@ set-resources:
   reinforce_reflector: *gpu
   judge_sessions: *gpu
   judge_pack: *gpu
+  # These two take one GPU of 80 GB or more. On smaller ones, give each `gpu: 4`.
   warm_start_shopper: *gpu
   train_shopper: *gpu

@@ -18,6 +18,23 @@ rule draw_sample:
         LAUNCH
 
 
+rule check_code_tasks:
+    """Find the code tasks that cannot be graded, before any session."""
+    input:
+        upstream("check_code_tasks"),
+    output:
+        done=done("check_code_tasks"),
+    log:
+        log_of("check_code_tasks"),
+    localrule: True
+    threads: 4
+    resources:
+        mem_mb=8_000,
+        runtime=minutes(60),
+    shell:
+        LAUNCH
+
+
 rule run_sessions:
     """Play every session of one method."""
     input:

@@ -29,7 +29,8 @@ rule reinforce_reflector:
     threads: 32
     resources:
         **site.gpu_job(4),
-        mem_mb=240_000,
+        # Each rank loads the policy and its reference whole, beside eight vLLM servers.
+        mem_mb=480_000,
         runtime=minutes(1440),
     shell:
         f"{LAUNCH_ON_GPUS} --sharded"

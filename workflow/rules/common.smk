@@ -16,7 +16,7 @@ from snakelm.plan.site import Site
 from snakelm.runtime.devices import visible_gpus
 from snakelm.runtime.signals import SUBMITTED
 
-LAUNCH = "python -P -m snakelm.launch {output.done:q} --threads {threads} 2> {log:q}"
+LAUNCH = "python -P -m snakelm.launch {output.done:q} --threads {threads} --log {log:q}"
 LAUNCH_ON_GPUS = f"{LAUNCH} --gpus {{resources.gpu}}"
 
 

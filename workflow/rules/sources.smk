@@ -18,6 +18,23 @@ rule download_source:
         f"{LAUNCH} --online"
 
 
+rule download_url:
+    """Fetch one file by its URL."""
+    input:
+        upstream("download_url"),
+    output:
+        done=done("download_url"),
+    log:
+        log_of("download_url"),
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        runtime=minutes(120),
+    shell:
+        LAUNCH
+
+
 rule generate_dna:
     """Make the demo's genome, and tasks with planted motifs."""
     input:

@@ -26,10 +26,10 @@ rule warm_start_shopper:
         done=done("warm_start_shopper"),
     log:
         log_of("warm_start_shopper"),
-    threads: 32
+    threads: 12
     resources:
-        **site.gpu_job(4),
-        mem_mb=240_000,
+        **site.gpu_job(1),
+        mem_mb=120_000,
         runtime=minutes(240),
     shell:
         f"{LAUNCH_ON_GPUS} --sharded"
@@ -43,10 +43,10 @@ rule train_shopper:
         done=done("train_shopper"),
     log:
         log_of("train_shopper"),
-    threads: 32
+    threads: 12
     resources:
-        **site.gpu_job(4),
-        mem_mb=240_000,
+        **site.gpu_job(1),
+        mem_mb=120_000,
         runtime=minutes(1440),
     shell:
         f"{LAUNCH_ON_GPUS} --sharded"

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def init(folder: Path) -> None:
         else:
             shutil.copy(original, target)
     print(f"In {folder}, try: snakemake --configfile config/demo.yaml")
+
+
+def bigcodebench(folder: Path) -> None:
+    """Its tasks were written for Python 3.10, and for libraries that 3.14 cannot run."""
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], folder / "bin/python"
+    libraries = DEFAULT_CONFIG.with_name("bigcodebench-libraries.txt")
+    for command in (
+        ["venv", "--no-project", "--allow-existing", "--python", "3.10", str(folder)],
+        ["pip", "install", "--compile-bytecode", "--python", str(python), "-r", str(libraries)],
+    ):
+        if subprocess.call([*uv, *command]):
+            raise SnakelmError(f"{folder} is not complete; uv's message is above.")
+    print(f"Done. The config needs: collab: {{sandbox: {{python: {python}}}}}")
 
 
 def _plans(configfile: Path) -> list[Plan]:
@@ -105,6 +119,9 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="snakelm", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="lay out a project").add_argument("folder", type=Path)
+    commands.add_parser(
+        "bigcodebench", help="make the environment that BigCodeBench's tests run in"
+    ).add_argument("folder", type=Path, nargs="?", default=Path(".venv-bigcodebench"))
     for name, purpose in (
         ("status", "show each run's state, size, progress and latest metric"),
         ("prune", "remove the stored runs that no given config reaches, after asking"),
@@ -130,6 +147,8 @@ def main() -> None:
     try:
         if arguments.command == "init":
             return init(arguments.folder)
+        if arguments.command == "bigcodebench":
+            return bigcodebench(arguments.folder)
         plans = [plan for file in arguments.configfile or [DEFAULT_CONFIG] for plan in _plans(file)]
         if arguments.command == "keep":
             return keep(plans[0], arguments.stages, arguments.reason)

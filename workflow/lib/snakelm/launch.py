@@ -12,6 +12,7 @@ from pathlib import Path
 
 from snakelm.errors import SnakelmError
 from snakelm.plan.paths import script_of
+from snakelm.runtime.attempts import keep_log
 from snakelm.runtime.devices import claim_gpus
 from snakelm.runtime.store import DONE, SPEC, read_versioned
 
@@ -23,8 +24,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--sharded", action="store_true", help="one process per GPU, by torchrun")
     parser.add_argument("--online", action="store_true", help="let the stage reach the hub")
+    parser.add_argument("--log", type=Path, help="becomes a link to the log of all attempts")
     arguments = parser.parse_args()
     folder = arguments.run.parent if arguments.run.name == DONE else arguments.run
+    if arguments.log:
+        keep_log(folder, arguments.log)
 
     try:
         spec = read_versioned(folder / SPEC)

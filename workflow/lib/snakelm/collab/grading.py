@@ -10,7 +10,7 @@ from pebble import ProcessExpired, ProcessPool
 from tokenizers import Tokenizer
 
 from snakelm.collab.choice_grader import grade_choice
-from snakelm.collab.code_grader import canonical_program, extract_code, with_tests
+from snakelm.collab.code_grader import extract_code, with_tests
 from snakelm.collab.failures import FailureLimit
 from snakelm.collab.grade import GRADES, Grade
 from snakelm.collab.math_grader import grade_math
@@ -24,6 +24,7 @@ from snakelm.plan.settings.collab import GradeRun, Sandbox
 from snakelm.runtime.files import write_jsonl
 from snakelm.runtime.job import Job, Summary
 from snakelm.runtime.journal import Journal
+from snakelm.runtime.store import read_result
 
 # A problem's place among the sessions, and a draft. Equal ones are graded once.
 Key = tuple[int, str]
@@ -77,22 +78,17 @@ def _figures(session: Session, count_tokens: Callable[[list[str]], int]) -> dict
     }
 
 
-def _excluded(
-    problems: list[Problem], limits: Sandbox | None, threads: ThreadPoolExecutor
-) -> dict[str, str]:
-    """The code tasks whose own solution fails here, and why."""
-    tasks = [problem for problem in problems if problem.kind == "code"]
-    if not tasks:
-        return {}
-    if limits is None:
-        raise SnakelmError(
-            f"{tasks[0].dataset} holds code: name it bigcodebench, or save it as JSONL."
-        )
-    require_sandbox(limits)
-    outcomes = threads.map(lambda task: run_tests(canonical_program(task), limits), tasks)
-    return {
-        task.id: o.reason for task, o in zip(tasks, outcomes, strict=True) if o.status != "passed"
-    }
+def _excluded(job: Job, problems: list[Problem], limits: Sandbox | None) -> dict[str, str]:
+    """The code tasks whose own solution fails, and why."""
+    if limits:
+        require_sandbox(limits)
+        return read_result(job.inputs["code_tasks"])["summary"]["excluded_tasks"]
+    for task in problems:
+        if task.kind == "code":
+            raise SnakelmError(
+                f"{task.dataset} holds code: name it bigcodebench, or save it as JSONL."
+            )
+    return {}
 
 
 def grade_sessions(job: Job) -> Summary:
@@ -108,8 +104,8 @@ def grade_sessions(job: Job) -> Summary:
         (row["index"], row["draft"]) for row in rows if row["session_status"] == "completed"
     )
     failures = FailureLimit("grades", len(rows), job.execution.max_failure_rate)
+    excluded = _excluded(job, problems, run.sandbox)
     with ProcessPool(job.threads) as workers, ThreadPoolExecutor(job.threads) as threads:
-        excluded = _excluded(problems, run.sandbox, threads)
 
         def grade(key: Key) -> Grade:
             problem, draft = problems[key[0]], key[1]

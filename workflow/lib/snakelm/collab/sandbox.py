@@ -1,8 +1,8 @@
 """Run generated code against its tests inside bubblewrap.
 
-It has no network, none of the caller's environment or files, and limits on time, memory and
-processes. It shares the kernel, and it shares a process with its tests, so this guards against
-accidents and not against a program written to attack either.
+It has no network, none of the caller's environment or files, and limits on time, memory,
+processes and what it writes. It shares the kernel, and it shares a process with its tests, so this
+guards against accidents and not against a program written to attack either.
 """
 
 import json
@@ -32,6 +32,8 @@ SYSTEM_FOLDERS = (
     "/etc/fonts",
 )
 SCRATCH_BYTES = 1 << 30
+# All that a program can write to. Both are in memory.
+SCRATCH_FOLDERS = ("tmp", "dev")
 POLL_SECONDS = 0.1
 # The report carries a token, because an exit code cannot show that the tests ran.
 _RUNNER = """
@@ -40,8 +42,8 @@ job = json.load(sys.stdin)
 report = os.fdopen(os.dup(1), "w")
 for stream in (1, 2):
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-for limit, size in ((resource.RLIMIT_AS, job["memory"]), (resource.RLIMIT_CORE, 0)):
-    resource.setrlimit(limit, (size, size))
+for limit, size in job["limits"].items():
+    resource.setrlimit(getattr(resource, limit), (size, size))
 module = sys.modules["__test__"] = types.ModuleType("__test__")
 module.__file__ = "/tmp/__test__.py"
 try:
@@ -67,9 +69,6 @@ class Outcome:
 
 @cache
 def _command(python: str | None) -> list[str]:
-    bwrap = shutil.which("bwrap")
-    if not bwrap:
-        raise SnakelmError("bubblewrap (`bwrap`) is not installed")
     program = Path(python or sys.executable).expanduser().absolute()
     ask = [str(program), "-I", "-c", "import sys; print(sys.prefix); print(sys.base_prefix)"]
     try:
@@ -77,20 +76,44 @@ def _command(python: str | None) -> list[str]:
             ask, capture_output=True, text=True, check=True
         ).stdout.splitlines()
     except (OSError, subprocess.CalledProcessError):
-        raise SnakelmError(f"collab.sandbox.python: {program} does not run") from None
-    command = [bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    command += ["--proc", "/proc", "--dev", "/dev", "--size", str(SCRATCH_BYTES), "--tmpfs", "/tmp"]
+        advice = "`snakelm bigcodebench` makes an environment for it"
+        raise SnakelmError(f"collab.sandbox.python: {program} does not run; {advice}") from None
+    command = [
+        str(shutil.which("bwrap")),
+        "--unshare-all",
+        "--die-with-parent",
+        "--new-session",
+        "--cap-drop",
+        "ALL",
+    ]
+    # No --size: RHEL 9's bubblewrap lacks it, and it would not bound /dev.
+    command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     for folder in (*SYSTEM_FOLDERS, *prefixes):
         command += ["--ro-bind-try", folder, folder]
     return [*command, "--remount-ro", "/", "--chdir", "/tmp", str(program), "-I", "-c", _RUNNER]
 
 
+def _written(process: psutil.Process) -> int:
+    """Bytes in the scratch folders as `process` sees them, deleted but open files included."""
+    total = 0
+    for name in SCRATCH_FOLDERS:
+        inside = Path(f"/proc/{process.pid}/root", name)
+        with suppress(OSError):
+            # Until the sandbox is set up, these are still the host's.
+            if not inside.samefile(Path("/", name)):
+                total += shutil.disk_usage(inside).used
+    return total
+
+
 def _excess(process: psutil.Process, limits: Sandbox) -> str | None:
     """Watched from outside, because the kernel's own process limit does not bind root."""
-    threads = memory = 0
+    threads = memory = written = 0
     for child in process.children(recursive=True):
         with suppress(psutil.Error):
             threads, memory = threads + child.num_threads(), memory + child.memory_info().rss
+        written = max(written, _written(child))
+    if written > SCRATCH_BYTES:
+        return f"wrote more than {SCRATCH_BYTES >> 30} GB"
     if threads > limits.processes:
         return f"used more than {limits.processes} processes"
     return f"used more than {limits.memory_gb:g} GB" if memory > limits.memory_gb * 2**30 else None
@@ -99,7 +122,9 @@ def _excess(process: psutil.Process, limits: Sandbox) -> str | None:
 def run_tests(program: str, limits: Sandbox) -> Outcome:
     """`program` ends in a unittest class named TestCases."""
     token, deadline = secrets.token_hex(), time.monotonic() + limits.seconds
-    job = json.dumps({"program": program, "token": token, "memory": int(limits.memory_gb * 2**30)})
+    memory = int(limits.memory_gb * 2**30)
+    bounds = {"RLIMIT_AS": memory, "RLIMIT_FSIZE": SCRATCH_BYTES, "RLIMIT_CORE": 0}
+    job = json.dumps({"program": program, "token": token, "limits": bounds})
     environment = {
         "PATH": "/usr/bin:/bin",
         "HOME": "/tmp",
@@ -137,10 +162,7 @@ def run_tests(program: str, limits: Sandbox) -> Outcome:
 
 
 def require_sandbox(limits: Sandbox) -> None:
-    try:
-        outcome = run_tests(_PROBE, limits)
-    except SnakelmError as error:
-        outcome = Outcome("error", str(error))
+    outcome = run_tests(_PROBE, limits) if shutil.which("bwrap") else Outcome("error", "no `bwrap`")
     if outcome.status != "passed":
         raise SnakelmError(
             "collab.datasets: code is graded only in a sandbox, and none works here: "

@@ -73,7 +73,8 @@ def score_baselines(job: Job) -> Summary:
         for k in KS:
             counts = {split: kmer_counts(rows, k) for split, (rows, _) in data.items()}
             tried += [
-                (*scores(LogisticRegression(C=c, max_iter=300), counts), k, c) for c in STRENGTHS
+                (*scores(LogisticRegression(alpha=1 / c, max_iter=300), counts), k, c)
+                for c in STRENGTHS
             ]
     best = max(tried, key=lambda trial: trial[0])
     names = "kmer_dev_mcc", "kmer_test_mcc", "kmer_k", "kmer_c", "length_dev_mcc", "length_test_mcc"

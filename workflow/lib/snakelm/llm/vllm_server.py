@@ -60,7 +60,8 @@ class VllmServer(Endpoint):
     def __init__(self, placement: Placement, execution: Execution, log_file: Path) -> None:
         super().__init__(placement.name, execution)
         self.placement = placement
-        self.log_file = log_file
+        # It also holds the servers of earlier attempts.
+        self.log_file, self._log_start = log_file, 0
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -127,7 +128,8 @@ class VllmServer(Endpoint):
         # Mode 0700. A socket's path is limited to about 100 bytes, so TMPDIR will not do.
         scratch = Path(tempfile.mkdtemp(prefix="snakelm-", dir="/tmp"))
         socket = scratch / "vllm.sock"
-        with self.log_file.open("wb") as output:
+        with self.log_file.open("ab") as output:
+            self._log_start = output.tell()
             self._process = _guarded(
                 scratch,
                 self._command(socket),
@@ -160,6 +162,7 @@ class VllmServer(Endpoint):
         tail: deque[str] = deque(maxlen=LOG_TAIL_LINES)
         cause = ""
         with self.log_file.open(errors="replace") as stream:
+            stream.seek(self._log_start)
             for line in stream:
                 tail.append(line[:300].rstrip())
                 # Shutting down can print more than a tail's worth after the cause.

@@ -1,17 +1,19 @@
 """What the due jobs need of this machine or cluster, checked before the first one starts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from snakelm.collab.sandbox import require_sandbox
 from snakelm.errors import SnakelmError
+from snakelm.plan.disk import require_disk
+from snakelm.plan.living_jobs import require_no_living_job
 from snakelm.plan.runs import Plan, Run
+from snakelm.plan.settings.dna import EncodeRun
 from snakelm.plan.site import Site
 from snakelm.plan.tools import vllm_command
 from snakelm.runtime.devices import visible_gpus
-from snakelm.runtime.store import RESULT
 
 
 def _check(plan: Plan, site: Site, run: Run, gpus: int) -> None:
@@ -38,16 +40,29 @@ def _check(plan: Plan, site: Site, run: Run, gpus: int) -> None:
         )
 
 
+def _check_tokenizers(runs: Iterable[Run]) -> None:
+    """Of the models that are here already. The others are checked as soon as they arrive."""
+    pairs = {
+        (run.inputs["model"].path, run.inputs["tokenizer"].path): run
+        for run in runs
+        if run.spec["stage"] == "encode_task"
+    }
+    for (model, tokenizer), run in pairs.items():
+        if run.inputs["model"].is_ready and run.inputs["tokenizer"].is_ready:
+            from snakelm.dna.tokenizer import DnaTokenizer
+
+            reading = EncodeRun(**run.spec["settings"])
+            DnaTokenizer(Path(tokenizer), reading).require_fit(Path(model), reading)
+
+
 def check_jobs(plan: Plan, site: Site, due: Mapping[Run, Mapping[str, Any]]) -> None:
     """`due` gives each job's resources."""
-    unfinished = {
-        run: resources.get("gpu", 0)
-        for job, resources in due.items()
-        for run in plan.members.get(job, [job])
-        if not Path(run.folder, RESULT).exists()
-    }
-    for run, gpus in unfinished.items():
-        _check(plan, site, run, gpus)
+    unfinished = plan.to_compute(due)
+    for run, job in unfinished.items():
+        _check(plan, site, run, due[job].get("gpu", 0))
     site.require_cluster({resources.get("slurm_partition") for resources in due.values()} - {None})
     if plan.settings.collab and plan.sandboxed.intersection(unfinished):
         require_sandbox(plan.settings.collab.sandbox)
+    _check_tokenizers(unfinished)
+    require_no_living_job(plan, unfinished, site.reaches_cluster)
+    require_disk(plan, unfinished)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from snakelm.plan.disk import disk_needed
 from snakelm.plan.runs import Plan, Run
 
 
@@ -49,4 +50,4 @@ def describe_cost(plan: Plan, due: Mapping[Run, Mapping[str, Any]]) -> str:
         units = [service_units(job) for job in jobs]
         charge = "" if None in units else f", {sum(filter(None, units)):,.0f} Delta service units"
         lines.append(f"  {study}: {len(jobs)} SLURM jobs, {hours:,.0f} GPU-hours{charge}")
-    return "\n".join(lines)
+    return "\n".join([*lines, f"Disk: {disk_needed(plan, plan.to_compute(due))}"])

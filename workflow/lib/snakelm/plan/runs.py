@@ -21,7 +21,7 @@ from snakelm.plan.paths import PROMPTS
 from snakelm.plan.settings.base import pick
 from snakelm.plan.settings.execution import Execution
 from snakelm.plan.settings.root import Settings
-from snakelm.plan.sources import DEMO_SOURCES, HUB_FORM, HubSource, is_local
+from snakelm.plan.sources import DEMO_SOURCES, HUB_FORM, HubSource, UrlSource, is_local, is_url
 from snakelm.runtime.files import open_text, write_json
 from snakelm.runtime.store import DONE, FORMAT, RESULT, SPEC
 
@@ -40,6 +40,10 @@ class Input:
     path: str
     identity: str
     producer: "Run | None" = None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.producer is None or Path(self.producer.done).exists()
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,16 +142,27 @@ class Plan:
         )
         return list(dict.fromkeys(earlier))
 
-    def _unfinished(self, *stages: str) -> list[Run]:
+    def unfinished(self, *stages: str) -> list[Run]:
         return [
             run
             for run in self.runs.values()
             if run.spec["stage"] in stages and not Path(run.done).exists()
         ]
 
-    def hold_back(self, stages: tuple[str, ...], until: tuple[str, ...]) -> None:
-        """Spend no GPU time while some input of the study may yet turn out to be bad."""
-        self._checks |= dict.fromkeys(self._unfinished(*stages), self._unfinished(*until))
+    def to_compute(self, jobs: Iterable[Run]) -> dict[Run, Run]:
+        """Each run that one of `jobs` has yet to finish, and that job."""
+        return {
+            run: job
+            for job in jobs
+            for run in self.members.get(job, [job])
+            if not Path(run.folder, RESULT).exists()
+        }
+
+    def hold_back(self, stages: tuple[str, ...], until: Iterable[Run]) -> None:
+        """Queue no job while some input of the study may yet turn out to be bad."""
+        checks = [run for run in until if not Path(run.done).exists()]
+        for run in self.unfinished(*stages):
+            self._checks.setdefault(run, []).extend(checks)
 
     def by_study(self) -> dict[str, set[Run]]:
         """All that each study's tables rest on."""
@@ -162,7 +177,7 @@ class Plan:
 
     def pack(self, stage: str, pack_stage: str) -> None:
         """Group the unfinished runs of `stage` into few jobs of like size."""
-        due = self._unfinished(stage)
+        due = self.unfinished(stage)
         count = -(-len(due) // self._runs_per_pack)
         for members in (
             due[n * len(due) // count : (n + 1) * len(due) // count] for n in range(count)
@@ -189,6 +204,9 @@ class Plan:
         if source.startswith("demo://"):
             raise SnakelmError(f"{key}: unknown {source}; allowed: {', '.join(DEMO_SOURCES)}")
         try:
+            if is_url(source):
+                url = UrlSource.parse(source)
+                return self.add("download_url", url.name, url).output(f"files/{url.name}")
             hub = HubSource.parse(source)
         except SnakelmError as error:
             raise SnakelmError(f"{key}: {error}") from None
@@ -196,6 +214,8 @@ class Plan:
         return run.output(f"files/{hub.path}".rstrip("/"))
 
     def model(self, key: str, source: str) -> Input:
+        if is_url(source):
+            raise SnakelmError(f"{key}: a URL names one file; give a model's folder or {HUB_FORM}")
         if is_local(source) and not (local_path(key, source) / "config.json").is_file():
             raise SnakelmError(f"{key}: {source} is not a model folder: it has no config.json")
         return self.source(key, source)
@@ -214,7 +234,9 @@ class Plan:
 def local_path(key: str, source: str) -> Path:
     path = Path(source).expanduser()
     if not path.exists():
-        raise SnakelmError(f"{key}: {source} does not exist; give a local path or {HUB_FORM}")
+        raise SnakelmError(
+            f"{key}: {source} does not exist; give a local path, a URL or {HUB_FORM}"
+        )
     return path
 
 

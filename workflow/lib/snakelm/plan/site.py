@@ -72,6 +72,10 @@ class Site:
         if settings.device == "auto":
             self.device = "cuda" if self.is_cluster or visible_gpus() else "cpu"
 
+    @property
+    def reaches_cluster(self) -> bool:
+        return self._accounts is not None
+
     def require_cluster(self, wanted: set[Any]) -> None:
         """Check that jobs can be submitted to the `wanted` partitions."""
         if wanted and self.is_cluster:

@@ -11,6 +11,8 @@ from snakelm.runtime.store import FORMAT, read_versioned
 
 log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
+# Up to this size the checkpoint before is kept too, in case the newest is damaged.
+SPARE_BYTES = 2e9
 
 
 def _digests(folder: Path) -> dict[str, str]:
@@ -27,11 +29,12 @@ class Checkpoints:
     def _sealed_newest_first(self) -> Iterator[Path]:
         return (path.parent for path in sorted(self.root.glob(f"step-*/{MANIFEST}"), reverse=True))
 
-    def seal(self, step: int, progress: dict[str, Any], keep: int = 2) -> None:
+    def seal(self, step: int, progress: dict[str, Any]) -> None:
         """Declare the files in `folder(step)` complete; only then drop older checkpoints."""
         folder = self.folder(step)
         manifest = {"format": FORMAT, "step": step, "progress": progress, "files": _digests(folder)}
         write_json(folder / MANIFEST, manifest)
+        keep = 1 + (sum(file.stat().st_size for file in folder.iterdir()) <= SPARE_BYTES)
         kept = [other for other in self._sealed_newest_first() if other <= folder][:keep]
         for other in set(self.root.iterdir()) - set(kept):
             remove(other)

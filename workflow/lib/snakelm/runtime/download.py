@@ -1,4 +1,4 @@
-"""Fetch a model or data files from the Hugging Face hub, at one recorded commit."""
+"""Fetch from the Hugging Face hub at a recorded commit, or from a URL with a recorded digest."""
 
 import hashlib
 import zipfile
@@ -11,7 +11,8 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 from huggingface_hub.utils import httpx
 
 from snakelm.errors import InputError
-from snakelm.plan.sources import HubSource
+from snakelm.plan.sources import HubSource, UrlSource
+from snakelm.runtime.files import atomic
 from snakelm.runtime.job import Job, Summary
 
 MODEL_SUFFIXES = {".json", ".txt", ".model", ".jinja", ".py", ".safetensors"}
@@ -31,12 +32,37 @@ def wanted_files(source: HubSource, names: list[str]) -> list[str]:
     return files
 
 
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _require_checksum(file: Path, expected: str) -> None:
     """huggingface_hub checks a file's size, and no more."""
-    with file.open("rb") as stream:
-        if hashlib.file_digest(stream, "sha256").hexdigest() != expected:
-            file.unlink()
-            raise InputError(file, "does not have the hub's checksum; run again to fetch it anew")
+    if _sha256(file) != expected:
+        file.unlink()
+        raise InputError(file, "does not have the hub's checksum; run again to fetch it anew")
+
+
+def download_url(job: Job) -> Summary:
+    source = job.settings(UrlSource)
+    with atomic(job.folder / "files" / source.name) as scratch:
+        try:
+            with (
+                httpx.stream("GET", source.url, follow_redirects=True, timeout=60) as reply,
+                scratch.open("wb") as file,
+            ):
+                reply.raise_for_status()
+                if reply.headers.get("content-type", "").startswith("text/html"):
+                    raise InputError(source.url, "is a web page; give the address of the raw file")
+                file.writelines(reply.iter_bytes())
+        except httpx.HTTPError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(source.url, f"could not be downloaded: {cause}") from None
+        digest = _sha256(scratch)
+        if source.sha256 not in (None, digest):
+            raise InputError(source.url, f"has the SHA-256 {digest}, not {source.sha256}")
+    return {"sha256": digest}
 
 
 def download(job: Job) -> Summary:

@@ -1,9 +1,11 @@
 """Reading users' files, and writing ours so that a reader never sees half of one."""
 
+import errno
 import gzip
 import io
 import os
 import shutil
+import traceback
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +15,7 @@ from typing import Any, TextIO
 import orjson
 import xxhash
 
-from snakelm.errors import InputError
+from snakelm.errors import InputError, SnakelmError
 
 
 def remove(path: Path) -> None:
@@ -35,6 +37,23 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         remove(scratch)
+
+
+@contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """Libraries wrap the system's error in their own, and keep only its words."""
+    try:
+        yield
+    except Exception as error:
+        told = "".join(traceback.format_exception(error, limit=0))
+        for words in map(os.strerror, (errno.ENOSPC, errno.EDQUOT)):
+            if words in told:
+                place = getattr(error, "filename", None) or folder
+                raise SnakelmError(
+                    f"A disk is full ({words}) while writing {place}. "
+                    "Free some space and start again: the run goes on from its last save."
+                ) from None
+        raise
 
 
 def write_text(path: Path, text: str) -> None:

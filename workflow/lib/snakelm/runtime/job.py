@@ -19,12 +19,11 @@ from pydantic import BaseModel
 from snakelm.errors import InputError, Interrupted, SnakelmError
 from snakelm.plan.fingerprints import InputDigests, code_fingerprint
 from snakelm.plan.settings.execution import Execution
+from snakelm.runtime.attempts import Attempt
 from snakelm.runtime.checkpoints import Checkpoints
-from snakelm.runtime.fast_paths import take_outcomes
-from snakelm.runtime.files import remove, write_json, write_text
+from snakelm.runtime.files import naming_a_full_disk, remove, write_json, write_text
 from snakelm.runtime.journal import Journal
 from snakelm.runtime.metrics import Metrics
-from snakelm.runtime.provenance import describe_attempt, describe_usage
 from snakelm.runtime.signals import StopRequest, requeue
 from snakelm.runtime.store import DONE, ERROR, FORMAT, LOCK, PROGRESS, RESULT, SPEC, read_versioned
 
@@ -51,6 +50,7 @@ class Job:
         # A stage that a longer run can continue sets this.
         self.keeps_checkpoint = False
         self.engine_start_seconds = 0.0
+        self.attempt: Attempt | None = None
         self.threads = int(os.environ.get("OMP_NUM_THREADS", 1))
         self._last_progress = time.monotonic()
 
@@ -93,6 +93,8 @@ class Job:
             self._last_progress = time.monotonic()
             self.say(text)
             write_text(self.folder / PROGRESS, text)
+            if self.attempt:
+                self.attempt.note(self.engine_start_seconds)
 
 
 @contextmanager
@@ -125,10 +127,11 @@ def _require_as_planned(job: Job) -> None:
 
 def _compute(job: Job, stage: Callable[[Job], Summary]) -> None:
     _require_as_planned(job)
-    attempt, started, summary = describe_attempt(job.device), time.monotonic(), None
+    job.attempt, summary = Attempt(job.folder, job.attempts, job.device), None
     remove(job.folder / ERROR)
     try:
-        summary = stage(job)
+        with naming_a_full_disk(job.folder):
+            summary = stage(job)
     except Interrupted:
         raise
     except Exception as error:
@@ -138,9 +141,7 @@ def _compute(job: Job, stage: Callable[[Job], Summary]) -> None:
     finally:
         if "metrics" in vars(job):
             job.metrics.close(summary)
-        attempt["seconds"] = round(time.monotonic() - started, 2)
-        attempt["engine_start_seconds"] = round(job.engine_start_seconds, 2)
-        job.attempts.append(attempt | describe_usage() | {"fast_paths": take_outcomes()})
+        job.attempt.end(job.engine_start_seconds)
     planned = {key: value for key, value in job.spec.items() if key not in LOCAL_KEYS}
     result = {"format": FORMAT, "summary": summary} | planned | {"attempts": list(job.attempts)}
     write_json(job.folder / RESULT, result)
@@ -151,10 +152,12 @@ def execute(job: Job, stage: Callable[[Job], Summary], *, reuse: bool = True) ->
     """Compute the run, unless it is finished and `reuse` allows keeping it."""
     logging.getLogger("snakelm").setLevel(logging.INFO)
     if not job.is_main:
-        if not (job.folder / RESULT).exists():
-            stage(job)
+        # If this rank failed, torchrun would kill the first before it had requeued the job.
+        with suppress(Interrupted):
+            if not (job.folder / RESULT).exists():
+                stage(job)
         return
-    with _sole_writer(job.folder):
+    with naming_a_full_disk(job.folder), _sole_writer(job.folder):
         if reuse and (job.folder / RESULT).exists():
             job.say("already finished")
         else:
@@ -181,8 +184,7 @@ def run_stage(stage: Callable[[Job], Summary], *, reuse: bool = True) -> None:
         if job and not sys.stderr.isatty():
             job.say(f"error: {error}")
             # A run that got somewhere before its time ran out goes on without using up a retry.
-            out_of_time = isinstance(error, Interrupted) and job.stop.name == "SIGURG"
-            if out_of_time and job.advanced and job.is_main:
+            if isinstance(error, Interrupted) and job.stop.out_of_time and job.advanced:
                 requeue()
             sys.exit(1)
         sys.exit(f"error: {error}")

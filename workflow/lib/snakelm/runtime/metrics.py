@@ -31,7 +31,7 @@ class Metrics:
                 project=settings.project or spec["project"],
                 name=spec["title"],
                 id=spec["fingerprint"],
-                resume="allow" if settings.mode == "online" else None,
+                resume="allow",
                 config=spec["settings"],
                 dir=folder,
                 settings=wandb.Settings(

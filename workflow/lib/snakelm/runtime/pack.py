@@ -10,6 +10,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from snakelm.errors import EngineDown, Interrupted, SnakelmError
+from snakelm.runtime.attempts import keep_log
 from snakelm.runtime.checkpoints import Checkpoints
 from snakelm.runtime.job import Job, Summary, execute
 from snakelm.runtime.provenance import GPU_SHARE
@@ -21,10 +22,7 @@ Stage = Callable[[Job], Summary]
 def _member(folder: Path, stage: Stage, slots: int) -> None:
     os.environ[GPU_SHARE] = str(1 / slots)
     job = Job(folder)
-    logs = Path(job.spec["results"], "logs", job.spec["stage"])
-    logs.mkdir(parents=True, exist_ok=True)
-    with (logs / f"{folder.name}.log").open("a") as stream:
-        os.dup2(stream.fileno(), 2)
+    keep_log(folder, Path(job.spec["results"], "logs", job.spec["stage"], f"{folder.name}.log"))
     try:
         execute(job, stage)
     except SnakelmError as error:

@@ -1,4 +1,4 @@
-"""Turn a request to stop into a flag that long stages check where they can save."""
+"""Turn a signal, or the job's nearing end, into a flag that stages check where they can save."""
 
 import os
 import signal
@@ -6,15 +6,16 @@ import subprocess
 import time
 from types import FrameType
 
-# SLURM's time-limit warning is SIGURG: the wrappers around a job ignore it, whereas SIGUSR1
-# or SIGTERM ends them, and with them the job, before a handler can finish.
+from snakelm.runtime.deadline import job_deadline
+
+# SIGURG says that time is up, as the clock does. It is the one that a job's wrappers ignore.
 STOP_SIGNALS = (signal.SIGURG, signal.SIGTERM, signal.SIGINT)
 # Set in jobs that Snakemake submitted, as opposed to an allocation that Snakemake runs in.
 SUBMITTED = "SNAKELM_SUBMITTED"
 
 
 class StopRequest:
-    """True once a stop signal has arrived. Listens from its creation on."""
+    """True once a stop signal has arrived, or the job is about to end."""
 
     def __init__(self) -> None:
         self.name = ""
@@ -26,8 +27,12 @@ class StopRequest:
             raise KeyboardInterrupt
         self.name = signal.Signals(number).name
 
+    @property
+    def out_of_time(self) -> bool:
+        return self.name == "SIGURG" or job_deadline().is_near()
+
     def __bool__(self) -> bool:
-        return bool(self.name)
+        return bool(self.name) or self.out_of_time
 
 
 def requeue() -> None:

@@ -109,8 +109,8 @@ class TreeLayout:
         def sees(_batch: Tensor, _head: Tensor, query: Tensor, key: Tensor) -> Tensor:
             return (key <= query) & (query < ends[key])
 
-        lists: Any = self.block_lists
-        return BlockMask((len(ends), len(ends)), *lists, (BLOCK, BLOCK), sees)
+        parts: Any = *self.block_lists, (BLOCK, BLOCK), sees
+        return BlockMask((len(ends), len(ends)), *parts)
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         output: Any = flex_attention(

@@ -54,14 +54,10 @@ class GrpoLearner:
         max_logprob_gap: float | None = None,
     ) -> None:
         self.policy, self.settings, self._reference = policy, settings, reference
-        # On a single GPU, the best weights would take the room of activations.
-        self.trainer = Trainer(
-            policy,
-            settings,
-            policy.ranks,
-            settings.learning_rate,
-            best_on_host=policy.ranks.size == 1,
-        )
+        # The best weights are only sampled from. On a single GPU they would crowd out activations.
+        ranks = policy.ranks
+        best_as = {"dtype": ranks.compute_type, "device": "cpu" if ranks.size == 1 else None}
+        self.trainer = Trainer(policy, settings, ranks, settings.learning_rate, best_as=best_as)
         self._max_gap = max_logprob_gap or LOGPROB_GAP[policy.ranks.device.type]
 
     @classmethod

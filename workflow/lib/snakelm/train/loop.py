@@ -5,6 +5,7 @@ step number is the position in the data.
 """
 
 import math
+import shutil
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -42,8 +43,9 @@ class Trainer:
         ranks: Ranks,
         learning_rate: float,
         decay_until: int | None = None,
-        best_on_host: bool = False,
+        best_as: dict[str, Any] | None = None,
     ) -> None:
+        """`best_as` gives the best weights another device or dtype than the model's."""
         self.model, self.settings, self.ranks = model, settings, ranks
         self._peak_rate, self._decay_until = learning_rate, decay_until
         self._weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
@@ -68,7 +70,7 @@ class Trainer:
                 "exp_avg_sq": torch.zeros_like(weight),
             }
         self._best: dict[str, Tensor] = {}
-        self._best_device = "cpu" if best_on_host else None
+        self._best_as = best_as or {}
         self.step = 0
         # Saved with each checkpoint. A stage keeps here whatever it must remember, as JSON.
         self.progress: dict[str, Any] = {"updates": 0, "skipped": 0, "stop_reason": None}
@@ -124,7 +126,7 @@ class Trainer:
 
     def _room_for_best(self) -> dict[str, Tensor]:
         return {
-            name: torch.empty_like(weight, device=self._best_device)
+            name: torch.empty_like(weight, **self._best_as)
             for name, weight in self._weights.items()
         }
 
@@ -150,7 +152,9 @@ class Trainer:
                 transfer(self._tensors(), checkpoint_id=folder, process_group=self.ranks.host_group)
             except sharded.CheckpointException as error:
                 cause = next(iter(error.failures.values()))[0]
-                raise SnakelmError(f"Could not {action} {folder}: {cause}") from None
+                if action == "save":
+                    shutil.rmtree(folder, ignore_errors=True)
+                raise SnakelmError(f"Could not {action} {folder}: {cause}") from cause
 
     def save(self, job: Job) -> None:
         checkpoints = Checkpoints(job.folder)

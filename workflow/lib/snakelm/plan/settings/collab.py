@@ -198,7 +198,8 @@ class ReflectionTraining(Section):
 
 class Sandbox(Section):
     python: str | None = None
-    """The interpreter that has the tasks' libraries. Unset: the workflow's own."""
+    """The interpreter that has the tasks' libraries, as `snakelm bigcodebench` makes it.
+    Unset: the workflow's own."""
     seconds: PositiveFloat = 240
     """Time limit of one program's tests."""
     memory_gb: PositiveFloat = 30

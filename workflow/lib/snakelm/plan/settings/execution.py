@@ -40,6 +40,8 @@ class Execution(Section):
     """How long a server that is named by its URL may be unreachable, as in a restart."""
     max_failure_rate: Share = 0.05
     """Share of sessions or of grades that may fail before the run stops."""
+    max_ungradable: Share = 0.2
+    """Share of the drawn code tasks whose own solution may fail before the study stops."""
     max_logprob_gap: PositiveFloat | None = None
     """Largest mean gap between the sampler's and the trainer's log-probabilities.
     Unset: 0.001 on the CPU (float32), 0.1 on a GPU (bfloat16)."""

@@ -40,7 +40,7 @@ def _holds_code(name: str, source: Input) -> bool:
 
 def _libraries(python: str) -> Input:
     """Installing a library for the tests must make code grades stale."""
-    root = local_path("collab.sandbox.python", python).parent.parent
+    root = Path(python).expanduser().parent.parent
     installed = sorted(path.name for path in root.glob("lib/python*/site-packages/*.dist-info"))
     return Input(str(root), f"{fingerprint(installed)}/libraries")
 
@@ -168,6 +168,11 @@ class _Planner:
             )
         return Player(role, "given-reflector", model)
 
+    def code_tasks(self) -> Run:
+        sandbox, inputs = self.collab.sandbox, {"sample": self.sample.output()}
+        inputs |= {"libraries": _libraries(sandbox.python)} if sandbox.python else {}
+        return self.plan.add("check_code_tasks", "evaluation", sandbox, inputs)
+
     def evaluation(self, method: str, seed: int) -> Run:
         plan, collab = self.plan, self.collab
         players = {"reflection": self.reflector(seed)} if method == "reflection_grpo" else {}
@@ -175,14 +180,14 @@ class _Planner:
         label = sessions.spec["label"]
         inputs = {"sample": self.sample.output(), "sessions": sessions.output()}
         tools = {"tokenizer": user.model} if user.model else {}
-        if self.has_code and collab.sandbox.python:
-            tools["libraries"] = _libraries(collab.sandbox.python)
+        if self.has_code:
+            tools["code_tasks"] = self.code_tasks().output()
         sandbox = collab.sandbox if self.has_code else None
         tokenizer = user.name if user.model else "words"
         settings = pick(GradeRun, collab, sandbox=sandbox, tokenizer=tokenizer)
         grades = plan.add("grade_sessions", label, settings, inputs | tools)
         if self.has_code:
-            plan.sandboxed |= {sessions, grades}
+            plan.sandboxed |= {sessions, grades, self.code_tasks()}
         return add_cast(
             plan,
             "judge_sessions",
@@ -199,5 +204,7 @@ def plan_collab(plan: Plan, collab: Collab) -> None:
     planner = _Planner(plan, collab)
     runs = [planner.evaluation(method, seed) for method in collab.methods for seed in collab.seeds]
     plan.add_tables("collab", "tabulate_collab", runs)
+    if planner.has_code:
+        plan.hold_back(("run_sessions", "run_sessions_by_url"), until=[planner.code_tasks()])
     if not collab.judge.url:
         plan.pack("judge_sessions", "judge_pack")

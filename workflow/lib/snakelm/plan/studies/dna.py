@@ -24,6 +24,8 @@ from snakelm.plan.settings.dna import (
 )
 from snakelm.plan.sources import DEMO_TASKS, is_local
 
+CPU_JOBS = ("stratify_genome", "learn_merges", "build_corpus", "analyse_tokens", "score_baselines")
+
 
 def _task_inputs(plan: Plan, dna: Dna) -> dict[str, dict[str, Input]]:
     if is_local(dna.data):
@@ -167,4 +169,12 @@ def plan_dna(plan: Plan, dna: Dna) -> None:
     )
     plan.pack("finetune_encoder", "finetune_pack")
     plan.pack("score_baselines", "baseline_pack")
-    plan.hold_back(("pretrain_encoder", "finetune_encoder"), until=("read_task", "stratify_genome"))
+    # A model that is pre-trained here fits its tokenizer, and is encoded for only afterwards.
+    fit_checks = [
+        run
+        for run in plan.unfinished("encode_task")
+        if not any(other.spec["stage"] == "pretrain_encoder" for other in run.upstream())
+    ]
+    training = "pretrain_encoder", "finetune_encoder"
+    plan.hold_back((*training, *CPU_JOBS), until=fit_checks)
+    plan.hold_back(training, until=plan.unfinished("read_task", "stratify_genome"))

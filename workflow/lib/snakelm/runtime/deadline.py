@@ -1,0 +1,54 @@
+"""When this SLURM job has to save, by the clock.
+
+A warning signal would not do: where SLURM tracks jobs by cgroup, it reaches only the wrappers.
+"""
+
+import math
+import os
+import subprocess
+import time
+from contextlib import suppress
+from functools import cache
+
+# The time kept for ending a step and saving; in a short job, a third of its limit.
+MARGIN_SECONDS = 600
+# Preemption moves the end forward, and on Delta leaves five minutes.
+ASK_EVERY_SECONDS = 60
+
+
+def slurm_seconds(text: str) -> float:
+    """Of `[[DAYS-]HOURS:]MINUTES:SECONDS`, as squeue prints it. A word means no known limit."""
+    days, _, clock = text.rpartition("-")
+    if not clock[:1].isdecimal():
+        return math.inf
+    parts = enumerate(reversed(clock.split(":")))
+    return int(days or 0) * 86_400 + sum(int(part) * 60**place for place, part in parts)
+
+
+class Deadline:
+    def __init__(self, job_id: str | None) -> None:
+        self._job_id = job_id
+        self._save_at, self._ask_at = math.inf, -math.inf if job_id else math.inf
+
+    def _ask(self) -> None:
+        now = time.monotonic()
+        self._ask_at = now + ASK_EVERY_SECONDS
+        query = ["squeue", "--noheader", f"--jobs={self._job_id}", "--format=%L %l"]
+        # While the controller does not answer, the last known end stands.
+        with suppress(OSError, subprocess.SubprocessError, ValueError):
+            answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20)
+            left, limit = map(slurm_seconds, answer.stdout.split())
+            margin = min(MARGIN_SECONDS, limit / 3)
+            self._save_at = now + left - margin
+            self._ask_at = now + min(ASK_EVERY_SECONDS, margin / 4)
+
+    def is_near(self) -> bool:
+        if time.monotonic() >= self._ask_at:
+            self._ask()
+        return time.monotonic() >= self._save_at
+
+
+@cache
+def job_deadline() -> Deadline:
+    """One for a process and its forks, so that the runs of a pack do not each ask."""
+    return Deadline(os.environ.get("SLURM_JOB_ID"))
