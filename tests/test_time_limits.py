@@ -72,6 +72,7 @@ def test_stages_save_by_the_clock_go_on_and_are_not_submitted_twice(slurm, tmp_p
 
     (file := tmp_path / "config.json").write_text(json.dumps(config))
     limits = "--set-resources", "finetune_encoder:runtime=2", "run_sessions:runtime=2"
+    limits += "finetune_encoder:slurm_partition=gpuA100x4", "run_sessions:slurm_partition=gpuH200x8"
     command = [*map(str, IMPATIENT), "--retries=0", *limits, "--configfile", file, "--nolock"]
     # Without Snakemake's launcher, which starts several ranks only on GPUs.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]

@@ -44,6 +44,9 @@ for stream in (1, 2):
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 for limit, size in job["limits"].items():
     resource.setrlimit(getattr(resource, limit), (size, size))
+# Published tests use names that Python 3.12 removed.
+for name in ("Equal", "NotEqual", "AlmostEqual", "NotAlmostEqual"):
+    setattr(unittest.TestCase, f"assert{name}s", getattr(unittest.TestCase, f"assert{name}"))
 module = sys.modules["__test__"] = types.ModuleType("__test__")
 module.__file__ = "/tmp/__test__.py"
 try:

@@ -83,6 +83,8 @@ class Endpoint:
                 continue
             except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
                 status, problem = 500, type(error).__name__
+                # A dying server closes its connections before its process is seen to end.
+                await asyncio.sleep(0 if delays else 2)
             else:
                 # Some servers quote the key that they refuse.
                 text = answer.replace(self._key.encode(), b"<key>") if self._key else answer

@@ -33,17 +33,22 @@ class Deadline:
     def _ask(self) -> None:
         now = time.monotonic()
         self._ask_at = now + ASK_EVERY_SECONDS
-        query = ["squeue", "--noheader", f"--jobs={self._job_id}", "--format=%L %l"]
+        # The end, and not the time left (%L), which squeue counts from the limit even in a
+        # preemption. And not of a job that is being cancelled, which must not requeue itself.
+        query = ["squeue", "-h", f"--jobs={self._job_id}", "--states=RUNNING", "--format=%e %l"]
+        in_seconds = os.environ | {"SLURM_TIME_FORMAT": "%s"}
         # While the controller does not answer, the last known end stands.
         with suppress(OSError, subprocess.SubprocessError, ValueError):
-            answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20)
-            left, limit = map(slurm_seconds, answer.stdout.split())
+            end, allowed = subprocess.check_output(
+                query, text=True, env=in_seconds, timeout=20
+            ).split()
+            left, limit = int(end) - time.time(), slurm_seconds(allowed)
             margin = min(MARGIN_SECONDS, limit / 3)
             self._save_at = now + left - margin
             self._ask_at = now + min(ASK_EVERY_SECONDS, margin / 4)
 
-    def is_near(self) -> bool:
-        if time.monotonic() >= self._ask_at:
+    def is_near(self, ask_again: bool = False) -> bool:
+        if time.monotonic() >= self._ask_at or (ask_again and self._job_id):
             self._ask()
         return time.monotonic() >= self._save_at
 

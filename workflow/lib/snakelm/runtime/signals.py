@@ -29,7 +29,8 @@ class StopRequest:
 
     @property
     def out_of_time(self) -> bool:
-        return self.name == "SIGURG" or job_deadline().is_near()
+        # Preemption begins with a SIGTERM, and moves the job's end forward.
+        return self.name == "SIGURG" or job_deadline().is_near(ask_again=self.name == "SIGTERM")
 
     def __bool__(self) -> bool:
         return bool(self.name) or self.out_of_time
