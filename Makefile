@@ -33,7 +33,7 @@ $(UV):
 vllm: .venv/ready
 	$(INSTALL) --editable '.[dev,vllm]'
 
-# Needs neither the network nor Snakemake: `make gpu-check PYTHON=.venv/bin/python`.
+# Needs no network: `make gpu-check PYTHON=.venv/bin/python`.
 gpu-check:
 	$(PYTHON) -m pytest --numprocesses 5 --dist loadgroup tests/test_gpu.py
 	$(PYTHON) benchmarks/grpo_step.py --device cuda
@@ -42,7 +42,7 @@ gpu-check:
 
 docs: .venv/ready
 	$(BIN)/snakemake --configfile tests/configs/tiny.yaml --rulegraph | dot -Tsvg > docs/rulegraph.svg
-	$(BIN)/python -m snakelm.plan.settings.page > docs/settings.md
+	$(BIN)/python -m snakelm.settings_page > docs/settings.md
 
 # The newest release of each library that vLLM allows.
 pins: | $(UV)

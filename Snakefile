@@ -2,42 +2,30 @@
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/hooks.smk"
-include: "workflow/rules/sources.smk"
-include: "workflow/rules/dna_pretraining.smk"
-include: "workflow/rules/dna.smk"
-include: "workflow/rules/collab.smk"
-include: "workflow/rules/collab_training.smk"
-include: "workflow/rules/webshop.smk"
-include: "workflow/rules/tables.smk"
 
 
+# First, so that it is also the default target of a workflow that uses this one as a module.
 rule all:
     """Every study that the config has a section for, and the report."""
     default_target: True
     input:
-        tables_of(*plan.tables),
+        f"{RESULTS}/report.html",
+        lambda _: [file for study in STUDIES for file in getattr(rules, study).input],
 
 
-rule dna:
-    """Fine-tune every model on every task, and select on dev."""
-    input:
-        tables_of("dna"),
+include: "workflow/rules/sources.smk"
 
 
-rule collab:
-    """Evaluate each memory method on simulated users."""
-    input:
-        tables_of("collab"),
+for study in STUDIES:
+
+    include: f"workflow/rules/{study}.smk"
 
 
-rule webshop:
-    """Train a shopping agent under each rollout filter."""
-    input:
-        tables_of("webshop"),
+include: "workflow/rules/report.smk"
+include: "workflow/rules/hooks.smk"
 
 
 rule report:
-    """One page with every study's tables."""
+    """One page with every study's results."""
     input:
-        tables_of("report"),
+        rules.write_report.output,

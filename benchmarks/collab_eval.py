@@ -24,17 +24,17 @@ import harness  # noqa: F401
 import collab_original
 from scripted_server import FILLER, MODEL, TAGS, Script, Server, cast, kind_of, write_study
 from simulated_gpu import CHARACTERS_PER_TOKEN, SimulatedGpu, simulated_clock_loop
-from snakelm.collab.calls import wanted_models
-from snakelm.collab.evaluation import Evaluation
 from snakelm.collab.memory import Reflection
-from snakelm.collab.session_log import read_sessions
+from snakelm.collab.sessions.calls import wanted_models
+from snakelm.collab.sessions.evaluation import Evaluation
+from snakelm.collab.sessions.session_log import read_sessions
 from snakelm.llm.endpoint import RemoteServer
 from snakelm.llm.engine import Reply
 from snakelm.llm.vllm_engine import VllmEngine
 from snakelm.llm.vllm_server import Placement, VllmServer
-from snakelm.plan.paths import PROMPTS
-from snakelm.plan.settings.execution import Execution
+from snakelm.runtime.execution import Execution
 from snakelm.runtime.job import Job
+from snakelm.runtime.paths import PROMPTS
 from snakelm.runtime.store import read_result
 from support import compute, launch, plan_of, prepare, runs_of
 
@@ -200,9 +200,12 @@ def client(scratch, sessions):
         plan, folder = prepared(scratch / "client", server.url, 200, sessions, padding=20)
         assert launch(folder).wait() == 0
         started = perf_counter()
-        compute(plan, plan.tables["report"])
+        compute(plan, *runs_of(plan, "write_report"))
         after = perf_counter() - started
-    result, calls = read_result(folder), sum(one.calls for one in read_sessions(folder))
+    result, calls = (
+        read_result(folder),
+        sum(one.calls for one in read_sessions(folder / "sessions.jsonl")),
+    )
     (used,) = result["attempts"]
     return result["summary"] | {
         "calls": calls,

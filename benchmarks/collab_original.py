@@ -2,11 +2,11 @@
 
 from unittest.mock import patch
 
-from snakelm.collab import session
-from snakelm.collab.evaluation import chains
 from snakelm.collab.memory import Notes, Reflection, Selection, as_text, as_the_agent
+from snakelm.collab.sessions import session
+from snakelm.collab.sessions.evaluation import chains
 from snakelm.llm.engine import gather
-from snakelm.plan.paths import PROMPTS
+from snakelm.runtime.paths import PROMPTS
 
 BATCH = 10
 

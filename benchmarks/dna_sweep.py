@@ -22,12 +22,12 @@ import harness
 import transformers
 
 from dna_trainer import fine_tune
-from snakelm.dna.genome import read_fasta
-from snakelm.dna.layout import find_tasks
-from snakelm.dna.merges import chunks, train_bpe
-from snakelm.dna.tokenizer import DnaTokenizer
-from snakelm.plan.planner import merge
-from snakelm.plan.settings.dna import Merges, Reading
+from snakelm.config import merge
+from snakelm.dna.data.genome import read_fasta
+from snakelm.dna.data.layout import find_tasks
+from snakelm.dna.settings import Merges, Reading
+from snakelm.dna.tokens.merges import chunks, train_bpe
+from snakelm.dna.tokens.tokenizer import DnaTokenizer
 from snakelm.runtime.store import read_result
 from support import compute, lines_of, plan_of, runs_of
 
@@ -128,7 +128,7 @@ def steps_of_one_run(scratch, device, task, epochs, seed, rate):
     (run,) = runs_of(plan, "finetune_encoder")
     score, last = compute(plan, run)["test_mcc"], lines_of(Path(run.folder, "metrics.jsonl"))[-1]
     own = {"test_mcc": score, "steps": last["step"], "seconds": last["timing_s/attempt"]}
-    own["fast_paths"] = read_result(Path(run.folder))["attempts"][0]["fast_paths"]
+    own["fast_paths"] = read_result(run.folder)["attempts"][0]["fast_paths"]
     theirs = fine_tune(
         scratch / "model", find_tasks(DATA)[task], seed, epochs, rate, device, best_epoch=False
     )

@@ -22,17 +22,17 @@ from grpo_peers import time_ragen, time_trl, timed
 from grpo_workload import SETTINGS, SHAPES, play, write_model
 from snakelm.errors import SnakelmError
 from snakelm.llm.models import load_tokenizer
-from snakelm.plan.settings.execution import Execution
-from snakelm.plan.tools import vllm_command
+from snakelm.llm.torch_device import torch_device
+from snakelm.llm.vllm_command import vllm_command
+from snakelm.rl.filters import advantages
+from snakelm.rl.grpo import GrpoLearner
+from snakelm.rl.sampler import POLICY, Sampler
+from snakelm.runtime.execution import Execution
 from snakelm.runtime.fast_paths import take_outcomes
 from snakelm.runtime.job import Job
-from snakelm.runtime.torch_device import torch_device
-from snakelm.train.filters import advantages
-from snakelm.train.grpo import GrpoLearner
 from snakelm.train.ranks import Ranks
-from snakelm.train.sampler import POLICY, Sampler
 from snakelm.train.speed import update_speed
-from support import plan_of, runs_of
+from support import plan_of, prepare, runs_of
 
 # Groups in the timed update, and in the whole step. On a GPU, those of the default config.
 GROUPS = {"cpu": (2, 2), "cuda": (4, 16)}
@@ -66,8 +66,7 @@ def training_job(scratch, folder, device):
     shop |= {"model": str(folder), "filters": "nofilter"}
     plan = plan_of({"results": str(scratch), "device": device, "engine": "vllm", "webshop": shop})
     (run,) = runs_of(plan, "train_shopper")
-    plan.write_spec(run)
-    return Job(Path(run.folder))
+    return Job(prepare(plan, run))
 
 
 def time_step(job, learner, episodes_of, groups):

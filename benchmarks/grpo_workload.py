@@ -9,16 +9,16 @@ from transformers import AutoModelForCausalLM, Qwen2Config
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.engine import Sampling, gather
 from snakelm.llm.tiny_model import write_tiny_model
-from snakelm.plan.runs import read_prompts
-from snakelm.plan.settings.training import Grpo
-from snakelm.plan.settings.webshop import PROMPT_FIELDS, Episodes
+from snakelm.rl.settings import Grpo
+from snakelm.runtime.prompts import read_prompts
 from snakelm.train.episodes import given_reply
 from snakelm.train.ranks import Ranks
-from snakelm.webshop.agent import Agent
-from snakelm.webshop.browser import Browser
-from snakelm.webshop.rollouts import goals_of
-from snakelm.webshop.search import document
-from snakelm.webshop.warm_start import scripted_move
+from snakelm.webshop.settings import PROMPT_FIELDS, Episodes
+from snakelm.webshop.shop.browser import Browser
+from snakelm.webshop.shop.search import document
+from snakelm.webshop.shopper.agent import Agent
+from snakelm.webshop.shopper.rollouts import goals_of
+from snakelm.webshop.shopper.scripted import scripted_move
 
 # Layers, width, feed-forward width, heads, key heads, vocabulary. On a GPU, Qwen2.5-3B's.
 SHAPES = {"cpu": (6, 128, 688, 2, 1, 4096), "cuda": (36, 2048, 11008, 16, 2, 151936)}

@@ -34,9 +34,9 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 
 
 def small_shop(folder: Path) -> Any:
-    from snakelm.plan.settings.webshop import Catalogue
-    from snakelm.webshop.build import write_shop
-    from snakelm.webshop.catalogue import Shop
+    from snakelm.webshop.settings import Catalogue
+    from snakelm.webshop.shop.build import write_shop
+    from snakelm.webshop.shop.catalogue import Shop
 
     write_shop(folder, SMALL_SHOP, Catalogue())
     return Shop(folder)

@@ -9,6 +9,7 @@ import argparse
 import gzip
 import json
 import os
+import re
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -18,11 +19,12 @@ from harness import PROJECT, run_workflow
 
 import numpy as np
 
-from snakelm.dna.layout import find_tasks, split_files
-from snakelm.plan.planner import merge, read_config
+from snakelm.config import merge, read_config
+from snakelm.dna.data.layout import find_tasks, split_files
+from snakelm.runtime.digests import InputDigests
 from snakelm.runtime.files import open_text, read_json, write_json, write_text
-from snakelm.runtime.store import read_result
-from support import plan_of
+from snakelm.runtime.sources import Sources
+from snakelm.runtime.store import read_versioned
 
 TIMES = 10
 MUTATED_SHARE = 0.1
@@ -80,10 +82,10 @@ def larger_shop(webshop, path_of, folder):
 
 def larger(config, folder):
     """`config` has run, so what it generates is on disk."""
-    plan, collab = plan_of(config), config["collab"]
+    sources, collab = Sources(config["results"], InputDigests(config["results"])), config["collab"]
 
     def path_of(source):
-        return Path(plan.source("", source).path)
+        return Path(sources.of("", source).path)
 
     folder.mkdir()
     changes = {
@@ -99,12 +101,12 @@ def larger(config, folder):
 
 
 def job_seconds(results):
-    """Each job's run folder, and its time by Snakemake's own record."""
+    """Each job's result file, and its time by Snakemake's own record."""
     for file in filter(Path.is_file, (PROJECT / ".snakemake/metadata").rglob("*")):
         record = read_json(file)
-        done = (record["shellcmd"] or "").partition("snakelm.launch ")[2].partition(" --")[0]
-        if done.startswith(f"{results}/"):
-            yield Path(done).parent, record["endtime"] - record["starttime"]
+        found = re.search(r'"result":"([^"]+)"', record["shellcmd"] or "")
+        if found and found[1].startswith(f"{results}/"):
+            yield Path(found[1]), record["endtime"] - record["starttime"]
 
 
 def timed(config):
@@ -112,12 +114,10 @@ def timed(config):
     run_workflow(config)
     whole, rules = perf_counter() - started, defaultdict(lambda: defaultdict(float))
     # A job has a record for each of its outputs.
-    for folder, seconds in dict(job_seconds(config["results"])).items():
-        result = read_result(folder)
+    for file, seconds in dict(job_seconds(config["results"])).items():
+        result = read_versioned(file)
         rule, attempt = rules[result["stage"]], result["attempts"][-1]
-        packed = read_json(folder / "spec.json")["paths"].values()
-        members = map(Path, packed) if result["stage"].endswith("_pack") else [folder]
-        serving = sum(read_result(one)["attempts"][-1]["engine_start_seconds"] for one in members)
+        serving = attempt["engine_start_seconds"]
         rule["jobs"] += 1
         rule["seconds"] += seconds
         rule["start_up_seconds"] += seconds - attempt["seconds"] + serving

@@ -24,12 +24,12 @@ import numpy as np
 import orjson
 import xxhash
 
-from snakelm.plan.settings.webshop import Catalogue
-from snakelm.webshop.analysis import terms
-from snakelm.webshop.browser import Browser
-from snakelm.webshop.build import write_shop
-from snakelm.webshop.catalogue import Shop
-from snakelm.webshop.search import Index
+from snakelm.webshop.settings import Catalogue
+from snakelm.webshop.shop.analysis import terms
+from snakelm.webshop.shop.browser import Browser
+from snakelm.webshop.shop.build import write_shop
+from snakelm.webshop.shop.catalogue import Shop
+from snakelm.webshop.shop.search import Index
 
 STEPS = 30_000
 

@@ -47,9 +47,9 @@ def chromium():
 
 @pytest.fixture(scope="session")
 def sandbox():
-    from snakelm.collab.sandbox import require_sandbox
+    from snakelm.collab.grading.sandbox import require_sandbox
+    from snakelm.collab.settings import Sandbox
     from snakelm.errors import SnakelmError
-    from snakelm.plan.settings.collab import Sandbox
 
     limits = Sandbox(seconds=60)
     try:
@@ -77,7 +77,7 @@ def slurm(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     from snakelm.llm.tiny_model import write_tiny_model
-    from snakelm.webshop.demo import vocabulary
+    from snakelm.webshop.shop.demo import vocabulary
 
     folder = tmp_path_factory.mktemp("models") / "tiny-lm"
     write_tiny_model(folder, vocabulary())

@@ -64,7 +64,7 @@ def kind_of(request):
         "agent_notes": "reflect",
         "preferences": "extract",
     }
-    kinds |= {"accuracy": "judge", "score": "judge_notes"}
+    kinds |= {"accuracy": "judge", "final_answer": "extraction", "score": "judge_notes"}
     return next((kind for field, kind in kinds.items() if field in fields), "agent")
 
 
@@ -119,6 +119,7 @@ class Script:
             },
             "reflect": {"user_preferences_reasoning": "", "agent_notes": tags},
             "judge": {"reasoning": "", "accuracy": 1},
+            "extraction": {"quote": "", "final_answer": text.rpartition("Draft:\n")[2]},
         }
         return json.dumps(forms[kind])
 
@@ -133,6 +134,9 @@ class Server:
 
     async def think(self, request, text):
         """Where a subclass takes its time."""
+
+    def choice(self, request, text):
+        return {"message": {"content": text}, "finish_reason": "stop"}
 
     async def _chat(self, http):
         if self.key and http.headers.get("Authorization") != f"Bearer {self.key}":
@@ -155,11 +159,8 @@ class Server:
             self.requests.append((kind, request["messages"]))
         text = self.script.reply(kind, request["messages"])
         await self.think(request, text)
-        cut = fault == "cut" and kind != "agent"
-        choice = {
-            "message": {"content": text[:20] if cut else text},
-            "finish_reason": "length" if cut else "stop",
-        }
+        cut = {"message": {"content": text[:20]}, "finish_reason": "length"}
+        choice = cut if fault == "cut" else self.choice(request, text)
         return web.json_response({"choices": [choice], "usage": {"prompt_tokens": tokens}})
 
     async def _models(self, _http):

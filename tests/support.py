@@ -1,22 +1,26 @@
-"""Run plans in this process, which spares each stage its seconds of imports; or by Snakemake."""
+"""Run a config's jobs in this process, which spares each its imports; or by Snakemake."""
 
 import csv
-import inspect
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack, chdir
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from snakelm.plan.paths import PROJECT, script_of
-from snakelm.plan.planner import load_settings, make_plan, merge
-from snakelm.plan.site import Site
+from snakelm.config import merge
+from snakelm.preflight.jobs import read_graph
 from snakelm.runtime.job import Job, execute
-from snakelm.runtime.store import read_result
+from snakelm.runtime.launch import locate, open_run
+from snakelm.runtime.paths import PROJECT, script_of
+from snakelm.runtime.store import publish, read_result
 
 SHARED = Path(os.environ.get("SNAKELM_SHARED", PROJECT.parent / "shared")).resolve()
 TINY = PROJECT / "tests/configs/tiny.yaml"
@@ -38,41 +42,68 @@ def tiny(results, *studies, **changes):
     return merge(config | {"results": str(results)}, changes)
 
 
+@dataclass(eq=False)
+class Run:
+    order: dict
+    due: bool
+
+    @property
+    def folder(self):
+        """In the store. The jobs before it must have run."""
+        return locate(self.order)[0]
+
+    @property
+    def inputs(self):
+        return {name: Path(path) for name, path in self.order["paths"].items()}
+
+
 def plan_of(config):
-    settings = load_settings(config, from_file=True)
-    return make_plan(settings, Site(settings, {}, inside_job=False))
+    """The jobs of a dry run, each after those that it needs."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "config.json")).write_text(json.dumps(config))
+        with chdir(scratch):
+            return [Run(job.order, job.due) for job in read_graph(["--configfile", str(file)]).jobs]
 
 
 def runs_of(plan, stage):
-    return [run for run in plan.runs.values() if run.spec["stage"] == stage]
+    runs = (run for run in plan if run.order["stage"] == stage)
+    return sorted(runs, key=lambda run: run.order["label"])
 
 
 def stage_of(run):
-    names = runpy.run_path(str(script_of(run.spec["stage"])))
-    return next(
-        f
-        for name, f in names.items()
-        if inspect.isfunction(f) and name not in ("run_stage", "write_tiny_model", "vocabulary")
-    )
+    return runpy.run_path(str(script_of(run.order["stage"])))[run.order["stage"]]
+
+
+def _compute_inputs(plan, run):
+    paths = run.order["declared"].values()
+    wanted = {file for files in paths for file in ([files] if isinstance(files, str) else files)}
+    for earlier in plan:
+        if earlier.due and wanted.intersection(earlier.order["outputs"].values()):
+            compute(plan, earlier)
 
 
 def prepare(plan, run):
     """Compute all that `run` needs, and write its spec."""
-    for earlier in run.upstream():
-        compute(plan, earlier)
-    plan.write_spec(run)
-    return Path(run.folder)
+    _compute_inputs(plan, run)
+    return open_run(run.order, ExitStack())
 
 
 def compute(plan, run):
-    if not Path(run.done).exists():
-        execute(Job(prepare(plan, run)), stage_of(run))
-    return read_result(Path(run.folder))["summary"]
+    _compute_inputs(plan, run)
+    with ExitStack() as scratch:
+        folder = open_run(run.order, scratch)
+        if not (folder / "result.json").exists():
+            execute(Job(folder), stage_of(run))
+        publish(folder, run.order)
+        run.due = False
+        return read_result(folder)["summary"]
 
 
 def run_all(config):
     plan = plan_of(config)
-    compute(plan, plan.tables["report"])
+    for run in plan:
+        if run.due:
+            compute(plan, run)
     return plan
 
 
@@ -104,6 +135,20 @@ def snakemake(*arguments, config=None, cwd=PROJECT, env=None, timeout=900):
         timeout=timeout,
     )
     return done.returncode, done.stdout
+
+
+def job_counts(output):
+    table = output.rpartition("Job stats:")[2].partition("total")[0]
+    return {name: int(count) for name, count in re.findall(r"^(\w+) +(\d+)$", table, re.MULTILINE)}
+
+
+def snakelm(*arguments, answer="", cwd=PROJECT, env=None):
+    command = [sys.executable, "-m", "snakelm.cli", *map(str, arguments)]
+    environment = (env or os.environ) | {"PYTHONPATH": str(PROJECT / "workflow/lib")}
+    done = subprocess.run(
+        command, cwd=cwd, env=environment, input=answer, text=True, capture_output=True
+    )
+    return done.returncode, done.stdout + done.stderr
 
 
 def rows_of(path):

@@ -7,22 +7,27 @@ from itertools import combinations
 
 import pytest
 
+from snakelm.config import load_settings
 from snakelm.errors import SnakelmError
-from snakelm.plan import site
-from snakelm.plan.checks import check_jobs
-from snakelm.plan.cost import service_units
-from snakelm.plan.paths import LIBRARY
-from snakelm.plan.site import Allocation, Site, choose_allocation
+from snakelm.preflight.checks import check_jobs
+from snakelm.preflight.cost import service_units
+from snakelm.preflight.jobs import Planned
+from snakelm.runtime import site
+from snakelm.runtime.paths import LIBRARY
+from snakelm.runtime.site import Allocation, Site, choose_allocation
 from support import (
     DELTA,
     IMPATIENT,
     ask,
+    compute,
+    lines_of,
     plan_of,
     prepare,
     release,
     rows_of,
     run_all,
     runs_of,
+    snakelm,
     snakemake,
     tiny,
     wait_for,
@@ -46,36 +51,30 @@ def test_the_allocation_is_found_or_named():
 
 def test_without_a_cpu_account_cpu_rules_take_a_spare_gpu(tmp_path, monkeypatch):
     monkeypatch.setattr(site, "_own_accounts", lambda: ["ab-delta-gpu"])
-    place = Site(
-        plan_of(tiny(tmp_path)).settings,
-        {"slurm_partition": "cpu", "spare_gpu_partition": "a40"},
-        False,
-    )
-    assert place.cpu_job() == {
-        "gpu": 1,
-        "nodes": 1,
-        "slurm_account": "ab-delta-gpu",
-        "slurm_partition": "a40",
-    }
+    place = Site(None, "cpu", {"slurm_partition": "cpu", "spare_gpu_partition": "a40"}, False)
+    expected = {"gres": "gpu:1", "slurm_account": "ab-delta-gpu", "slurm_partition": "a40"}
+    assert place.cpu_job().items() >= expected.items()
 
 
 def test_the_largest_share_is_charged():
     job = {
         "slurm_partition": "gpuA100x4-preempt",
         "gpu": 1,
-        "_cores": 8,
+        "threads": 8,
         "mem_mb": 125_000,
         "runtime": 180,
     }
-    assert service_units(job) == 2 * 0.5 * 3
+    assert service_units(job, 1) == 2 * 0.5 * 3
 
 
 def test_models_that_cannot_fit_are_refused_before_submission(tmp_path):
     collab = {"methods": "vanilla", "user": {"model": "hf://a/70b", "tensor_parallel": 4}}
-    plan = plan_of(tiny(tmp_path, "collab", device="cuda", engine="embedded", collab=collab))
-    cluster = Site(plan.settings, {}, inside_job=True)
+    plan = plan_of(
+        config := tiny(tmp_path, "collab", device="cuda", engine="embedded", collab=collab)
+    )
+    due = [Planned(run.order, True, {"gpu": 4}, None, []) for run in runs_of(plan, "run_sessions")]
     with pytest.raises(SnakelmError, match="need 5 GPUs, and the rule run_sessions gets 4"):
-        check_jobs(plan, cluster, {run: {"gpu": 4} for run in runs_of(plan, "run_sessions")})
+        check_jobs(load_settings(config, True), Site(None, "cuda", {}, inside_job=True), due)
 
 
 def test_concurrent_local_jobs_get_distinct_visible_devices(tmp_path):
@@ -87,7 +86,8 @@ def test_concurrent_local_jobs_get_distinct_visible_devices(tmp_path):
     }
     environment |= {"CUDA_VISIBLE_DEVICES": "1,2,3", "TMPDIR": str(tmp_path)}
     script = "import sys; from snakelm.runtime.devices import claim_gpus\n"
-    script += "print(*claim_gpus(int(sys.argv[1])), flush=True); sys.stdin.read()"
+    script += "with claim_gpus(int(sys.argv[1]), 2) as own:\n"
+    script += "    print(*own, flush=True); sys.stdin.read()"
 
     def claim(count):
         return subprocess.Popen(
@@ -104,20 +104,17 @@ def test_concurrent_local_jobs_get_distinct_visible_devices(tmp_path):
             assert second.stdout.readline() == "3\n"
             first.stdin.close()
             assert third.stdout.readline() == "1 2\n"
+    with claim(2) as whole:
+        assert whole.stdout.readline() == "1 2\n"
+        with claim(0) as one, claim(0) as other:
+            assert one.stdout.readline() == other.stdout.readline() == "3\n"
 
 
 def test_a_job_that_asked_for_a_gpu_and_sees_none_fails(tmp_path):
-    plan = plan_of(tiny(tmp_path, "dna", device="cuda"))
-    (run,) = runs_of(plan, "pretrain_encoder")
-    plan.write_spec(run)
-    environment = os.environ | {"PYTHONPATH": str(LIBRARY), "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(
-        [sys.executable, "-m", "snakelm.launch", run.folder, "--gpus", "4"],
-        env=environment,
-        text=True,
-        capture_output=True,
-    )
-    assert done.returncode == 1 and "asked for 4 GPU(s) and sees 0" in done.stderr
+    config = tiny(tmp_path / "r", "webshop", device="cuda")
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    status, output = snakemake("--no-hooks", config=config, env=hidden)
+    assert status == 1 and "asked for 1 GPU(s) and sees 0" in output
 
 
 @on_slurm
@@ -185,10 +182,11 @@ def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
 @on_slurm
 @pytest.mark.slurm
 def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_path):
-    changes = {"seeds": [1], "epochs": 6, "batch_size": 2, "baselines": False}
+    changes = {"seeds": [1], "epochs": 12, "batch_size": 2, "baselines": False}
     config = tiny(tmp_path / "r", "dna", dna=changes)
     plan = plan_of(config)
     (run,) = runs_of(plan, "finetune_encoder")
+    compute(plan, *runs_of(plan, "check_tasks"))
     folder, steps = prepare(plan, run), [0]
 
     def job_after_progress():
@@ -220,6 +218,7 @@ def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_p
         job = job_after_progress()
         ask(slurm, "scancel", "--signal=URG", job)
         stopped(job)
+        assert "Another Snakemake" in snakelm("prune", "--configfile", tmp_path / "r.json")[1]
         release(slurm, job)
         assert job_after_progress() == job
         every_gpu = "--partition=gpuA100x4", "--nodes=2", "--gres=gpu:4", "--output=/dev/null"
@@ -235,3 +234,31 @@ def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_p
     )
     weights = "model/model.safetensors"
     assert (folder / weights).read_bytes() == (tmp_path / unbroken.folder / weights).read_bytes()
+
+
+@on_slurm
+@pytest.mark.slurm
+def test_a_pack_is_one_job_whose_failed_member_costs_its_siblings_nothing(slurm, tmp_path):
+    dna = {"seeds": [1, 2, 3, 4], "baselines": False, "phylop": None}
+    dna["models"] = {"evolen": {"tokenizer": {"kind": "bpe"}}}
+    plan = plan_of(config := tiny(tmp_path / "r", "dna", dna=dna))
+    compute(plan, *runs_of(plan, "check_tasks"))
+    broken, *healthy = (prepare(plan, run) for run in runs_of(plan, "finetune_encoder"))
+    (broken / "results").touch()
+    assert snakemake(*IMPATIENT, "--retries=0", config=config, env=slurm)[0] == 1
+    assert not (broken / "result.json").exists()
+    (job,) = {lines_of(folder / "attempts.jsonl")[0]["job_id"] for folder in (broken, *healthy)}
+    granted = ask(slurm, "sacct", "-nXP", "-j", job, "-o", "alloctres%99").strip().split(",")
+    assert {"cpu=3", "gres/gpu=1"} <= set(granted)
+    (broken / "results").unlink()
+    status, output = snakemake(*IMPATIENT, config=config, env=slurm)
+    assert status == 0, output
+    assert [len(lines_of(folder / "attempts.jsonl")) for folder in (broken, *healthy)] == [
+        2,
+        1,
+        1,
+        1,
+    ]
+    alone = runs_of(run_all(config | {"results": str(tmp_path / "alone")}), "finetune_encoder")[1]
+    weights = "model/model.safetensors"
+    assert (alone.folder / weights).read_bytes() == (healthy[0] / weights).read_bytes()

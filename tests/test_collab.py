@@ -1,24 +1,39 @@
 import asyncio
 import json
+import os
+import re
 import signal
 import threading
 import time
+from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from scripted_server import HIDDEN, Script, Server, cast, tags_in, write_study
-from snakelm.collab.cards import is_global
-from snakelm.collab.retriever import LocalRetriever
-from snakelm.collab.user_vector import Projection, UserVector, gate, reward
+from scripted_server import HIDDEN, Script, Server, cast, kind_of, tags_in, write_study
+from snakelm.collab.memory.cards import is_global
+from snakelm.collab.memory.retriever import LocalRetriever
+from snakelm.collab.memory.user_vector import Projection, UserVector, gate, reward
+from snakelm.config import merge
 from snakelm.errors import EngineDown, SnakelmError
 from snakelm.llm import endpoint
 from snakelm.llm.embedded import EmbeddedEngine
 from snakelm.llm.engine import Reply
-from snakelm.plan.planner import merge
-from support import compute, launch, lines_of, plan_of, prepare, rows_of, run_all, runs_of, wait_for
+from support import (
+    compute,
+    launch,
+    lines_of,
+    plan_of,
+    prepare,
+    rows_of,
+    run_all,
+    runs_of,
+    snakemake,
+    wait_for,
+)
 
 REMEMBERING = [
     "contextual",
@@ -107,7 +122,7 @@ def test_memory_saves_corrections_and_sees_nothing_hidden(
     for kind, messages in server.requests:
         text = json.dumps(messages)
         assert len({tag.rpartition("-")[2] for tag in tags_in(text)}) <= 1
-        if kind not in ("user", "judge"):
+        if kind not in ("user", "extraction"):
             assert HIDDEN not in text and "7000" not in text and "Persona" not in text
 
 
@@ -115,7 +130,7 @@ def test_selection_and_reflection_continue_the_agents_own_prompt(tmp_path):
     with Server(Script(patience=lambda *_: 99)) as server:
         run_all(study(tmp_path, server, profiles=1, sessions=2, max_turns=3))
     *_, select, agent, reflect = (
-        messages for kind, messages in server.requests if kind not in ("user", "judge")
+        messages for kind, messages in server.requests if kind not in ("user", "extraction")
     )
     assert select[:-1] == agent[:-1] == reflect[: len(agent) - 1]
     assert [message["role"] for message in reflect[1:]] == ["user", "assistant"] * 3 + ["user"]
@@ -164,7 +179,7 @@ def test_fifteen_long_turns_fit_8192_tokens_and_keep_the_first_message(tmp_path)
     talks = [
         messages
         for kind, messages in server.requests
-        if kind != "judge" and (kind != "user" or len(messages) > 2)
+        if kind != "extraction" and (kind != "user" or len(messages) > 2)
     ]
     assert all("FIRST" in json.dumps(messages) for messages in talks)
 
@@ -190,6 +205,51 @@ def test_too_many_failures_stop_the_run_and_the_key_is_written_nowhere(tmp_path,
     assert not [
         file for file in tmp_path.rglob("*") if file.is_file() and b"sesame" in file.read_bytes()
     ]
+
+
+class Faulty(Server):
+    """The agent's replies take each of `kinds` in turn."""
+
+    def __init__(self, kinds):
+        super().__init__()
+        self.kinds = cycle(kinds)
+
+    def choice(self, request, text):
+        kind = next(self.kinds) if kind_of(request) == "agent" else "thinking"
+        content = {"null": None, "empty": " ", "only thinking": f"<think>{HIDDEN}</think>"}
+        content |= {
+            "thinking": f"<think>{HIDDEN}</think>\n{text}",
+            "opened": f"{HIDDEN}</think>{text}",
+        }
+        message = {"content": content.get(kind, "STUMP"), "reasoning": HIDDEN}
+        return {"message": message, "finish_reason": "length" if kind == "cut" else "stop"}
+
+
+def test_bad_replies_are_counted_and_thinking_reaches_nobody(tmp_path):
+    kinds = ["null", "cut", "thinking", "empty", "only thinking", "opened"]
+    with Faulty(kinds) as server:
+        plan = run_all(study(tmp_path, server, profiles=1, sessions=2, select_notes=False))
+    said = [m["content"] for s in sessions_of(plan) for m in s["messages"]]
+    assert all(said) and not re.search(
+        f"{HIDDEN}|STUMP|think>", json.dumps([said, server.requests])
+    )
+    (row,) = rows_of(tmp_path / "results/collab/summary.csv")
+    counts = [row[f"{kind}_replies"] for kind in ("null", "cut_off", "empty")]
+    assert (row["success"], counts) == ("1", ["2", "2", "4"])
+    assert "null replies: 2" in (tmp_path / "results/report.html").read_text()
+
+
+@pytest.mark.parametrize("kind", ["null", "empty", "cut"])
+def test_a_run_of_bad_replies_fails(tmp_path, kind):
+    with Faulty([kind]) as server, pytest.raises(SnakelmError, match=f"agent's reply was {kind}"):
+        run_all(study(tmp_path, server))
+
+
+def test_a_key_with_a_line_break_is_refused_in_words(tmp_path):
+    config = study(tmp_path, SimpleNamespace(url="http://localhost:1"))
+    config["collab"]["judge"]["api_key_env"] = "TEST_KEY"
+    status, output = snakemake(config=config, env=os.environ | {"TEST_KEY": "ses\name"})
+    assert status == 1 and "TEST_KEY holds a line break" in output and "Traceback" not in output
 
 
 class Slow(Server):
@@ -238,12 +298,15 @@ def test_reflection_training_raises_the_held_out_reward_over_sft(tmp_path, tiny_
     print(summary)
     assert summary["held_out_reward"] > summary["held_out_reward_start"] + 0.5
     evaluation, taught = (
-        lines_of(Path(sample.folder, "problems.jsonl"))
-        + lines_of(Path(sample.folder, "profiles.jsonl"))
+        lines_of(sample.folder / "sample/problems.jsonl")
+        + lines_of(sample.folder / "sample/profiles.jsonl")
         for sample in runs_of(plan, "draw_sample")
     )
     assert not {row["id"] for row in evaluation} & {row["id"] for row in taught}
-    assert runs_of(plan, "run_sessions")[-1].inputs["model:trained-reflector"].producer is run
+    assert (
+        str(runs_of(plan, "run_sessions")[0].inputs["model:trained-reflector"])
+        == run.order["outputs"]["model"]
+    )
 
 
 def test_the_user_vector_example():

@@ -4,12 +4,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from snakelm.collab.choice_grader import grade_choice
-from snakelm.collab.problems import read_problems
-from snakelm.collab.profiles import generate_profile, mean_overlap, read_profiles
-from snakelm.collab.sample import choose_problems
+from snakelm.collab.grading.choice_grader import grade_choice
+from snakelm.collab.inputs.problems import choose_problems, read_problems
+from snakelm.collab.inputs.profiles import generate_profile, mean_overlap, read_profiles
+from snakelm.collab.settings import PROMPT_FIELDS
 from snakelm.errors import InputError
 from snakelm.runtime.files import write_jsonl
+from snakelm.runtime.prompts import read_prompts
 
 CHOICES = {
     "logiqa": {"query": "Q? (A)red (B)blue", "choices": ["(A)red", "(B)blue"], "gold": [1]},
@@ -93,3 +94,69 @@ def test_every_cached_sample_reads(shared):
         assert [p.kind for p in read_problems(name, file)] == [
             "math" if "math" in name else "choice"
         ] * 20
+
+
+@pytest.mark.parametrize(
+    ("record", "kind", "reference"),
+    [
+        (
+            {"choices": {"text": ["red", "blue"], "label": ["A", "B"]}, "answerKey": "B"},
+            "choice",
+            "blue",
+        ),
+        (
+            {"choices": {"text": ["red", "blue"], "label": ["1", "2"]}, "answer": "2"},
+            "choice",
+            "blue",
+        ),
+        (
+            {
+                "choices": [{"text": "red", "label": "A"}, {"text": "blue", "label": "B"}],
+                "answer": 1,
+            },
+            "choice",
+            "blue",
+        ),
+        ({"choices": ["red", "green", "blue"], "answer": "C"}, "choice", "blue"),
+        ({"options": ["red", "blue"], "answer": "(b)"}, "choice", "blue"),
+        ({"choices": ["red", "green", "blue"], "answer": 2.0}, "choice", "blue"),
+        ({"choices": ["1", "0"], "answer": 0}, "choice", "1"),
+        ({"choices": None, "answer": 2.0}, "math", "2"),
+        ({"choices": [], "answer": 0}, "math", "0"),
+        ({"answer": "2 + 3 = <<2+3=5>>5\n#### 5"}, "math", "5"),
+        ({"answer": None, "solution": r"So \boxed{7}."}, "math", "7"),
+        ({"answer": r"It is $\boxed{7}$, as 3 + 4 shows."}, "math", "7"),
+        ({"answer": "", "solution": "Because."}, "open", "Because."),
+    ],
+)
+def test_problems_as_other_datasets_write_them(tmp_path, record, kind, reference):
+    write_jsonl(tmp_path / "own.jsonl", [{"question": "Q?", "id": "mine-1"} | record])
+    (problem,) = read_problems("own", tmp_path / "own.jsonl")
+    assert (problem.id, problem.kind, problem.reference) == ("mine-1", kind, reference)
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        (
+            {"choices": ["red", "blue"], "answer": 2},
+            "its answer '2' is not one of its options: 0, 1",
+        ),
+        ({"choices": ["C", "Go", "Rust"], "answer": "C"}, "one option's label and another's text"),
+        ({"choices": "red, blue", "answer": 0}, "its options must be a list"),
+    ],
+)
+def test_an_unclear_choice_is_refused(tmp_path, record, cause):
+    write_jsonl(tmp_path / "own.jsonl", [{"question": "Q?"} | record])
+    with pytest.raises(InputError, match=f"line 1: .*{cause}"):
+        list(read_problems("own", tmp_path / "own.jsonl"))
+
+
+@pytest.mark.parametrize("name", ["agent.md", "agent", "agent.txt.txt", "agnet.txt", "agents.md"])
+def test_a_misnamed_prompt_is_refused(tmp_path, name):
+    for file in ("README.md", "Greeting.TXT"):
+        (tmp_path / file).write_text("Hello")
+    assert read_prompts("collab", str(tmp_path), PROMPT_FIELDS)["greeting"] == "Hello"
+    (tmp_path / name).write_text("Be brief.")
+    with pytest.raises(InputError, match=f"{name}: is not a prompt of collab"):
+        read_prompts("collab", str(tmp_path), PROMPT_FIELDS)

@@ -3,13 +3,13 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from conftest import lacking
 from snakelm.errors import SnakelmError
-from snakelm.plan.disk import disk_needed, weights_in_name
+from snakelm.preflight.disk import disk_needed, weights_in_name
+from snakelm.preflight.jobs import Planned
 from snakelm.runtime import checkpoints
 from snakelm.runtime.inventory import Stored
 from support import compute, plan_of, prepare, runs_of, snakemake, tiny
@@ -41,9 +41,9 @@ def test_the_estimate_is_what_a_run_leaves(tmp_path, tiny_model):
     shop = {"model": str(tiny_model), "warm_start": None, "filters": "nofilter", "steps": 1}
     plan = plan_of(tiny(tmp_path, "webshop", webshop=shop))
     (run,) = runs_of(plan, "train_shopper")
-    expected = disk_needed(plan, [run]).lasting
+    expected = disk_needed([Planned(run.order, True, {}, None, [])]).lasting
     compute(plan, run)
-    assert Stored(Path(run.folder)).size == pytest.approx(expected, rel=0.1)
+    assert Stored(run.folder).size == pytest.approx(expected, rel=0.1)
 
 
 def test_a_study_that_cannot_fit_is_refused_before_any_job(tmp_path):

@@ -3,6 +3,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -11,18 +12,17 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from tokenizers import Tokenizer
 
-from snakelm.dna import bert
-from snakelm.dna.analyses import enrichment, nearest_scores
-from snakelm.dna.classifier import PlainClassifier, load_classifier
-from snakelm.dna.merges import sample, train_bpe
-from snakelm.dna.metrics import classification_scores
-from snakelm.dna.rows import Rows
-from snakelm.dna.selection import paired, summarise
-from snakelm.dna.tokenizer import DnaTokenizer
-from snakelm.dna.vocabulary import RESERVED, make_tokenizer, tiers, unigram
+from snakelm.dna.analysis.analyses import enrichment, nearest_scores
+from snakelm.dna.data.rows import Rows
+from snakelm.dna.models import bert
+from snakelm.dna.models.classifier import PlainClassifier, load_classifier
+from snakelm.dna.models.metrics import classification_scores
+from snakelm.dna.results.selection import at_chosen_rates, selected_runs
+from snakelm.dna.settings import Merges, Reading, TokenizerRun
+from snakelm.dna.tokens.merges import sample, train_bpe
+from snakelm.dna.tokens.tokenizer import DnaTokenizer
+from snakelm.dna.tokens.vocabulary import RESERVED, make_tokenizer, tiers, unigram
 from snakelm.errors import InputError
-from snakelm.plan.settings.dna import Merges, Reading, TokenizerRun
-from snakelm.report.statistics import holm, mean_interval, paired_t, wilson_interval
 from support import compute, launch, plan_of, prepare, rows_of, run_all, runs_of, tiny
 
 SHAPE = {
@@ -99,33 +99,6 @@ def test_metrics_are_scikit_learns(pairs):
     assert list(classification_scores(true, said).values()) == pytest.approx(expected)
 
 
-def test_statistics_are_scipys():
-    from scipy import stats
-
-    assert paired_t([0.1, 0.4, -0.2, 0.5]) == pytest.approx(
-        stats.ttest_1samp([0.1, 0.4, -0.2, 0.5], 0).pvalue
-    )
-    assert wilson_interval(0.3, 40) == pytest.approx(
-        stats.binomtest(12, 40).proportion_ci(method="wilson")
-    )
-    assert mean_interval([1, 4, 2]) == pytest.approx(
-        stats.ttest_1samp([1, 4, 2], 0).confidence_interval()
-    )
-    assert holm([0.276, 0.046, None, 0.021]) == pytest.approx([0.276, 0.092, None, 0.063])
-
-
-def test_the_papers_comparison(shared):
-    rows = rows_of(shared / "data/dna/published/evolen_100k_test_mcc.csv")
-    found = paired([float(row["evolen_mcc"]) - float(row["base_mcc"]) for row in rows], "tasks")
-    assert (found["wins"], found["pairs"], round(found["difference"], 2), round(found["p"], 4)) == (
-        40,
-        56,
-        0.93,
-        0.0018,
-    )
-    assert [found["low"], found["high"]] == pytest.approx([0.34, 1.54], abs=0.03)
-
-
 def test_selection_ignores_test_scores():
     scores = [("a", 1, 0.9, 0.1), ("a", 2, 0.5, 0.9), ("b", 1, 0.8, 1.0)]
     runs = [
@@ -139,10 +112,9 @@ def test_selection_ignores_test_scores():
         }
         for m, r, dev, test in scores
     ]
-    assert [(row["test_mcc"], row["selected"]) for row in summarise(runs)] == [
-        (0.1, True),
-        (1.0, False),
-    ]
+    table = pd.DataFrame(runs).assign(seed=1)
+    assert list(at_chosen_rates(table).test_mcc) == [0.1, 1.0]
+    assert list(selected_runs(table).test_mcc) == [0.1]
 
 
 @pytest.mark.parametrize("group_scores", [1 << 17, 300])
@@ -192,7 +164,7 @@ def test_analysis_arithmetic():
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dna")
-    (folder / "new.fa").write_text(">=1+1\nacgtTATAAAAGacgt\n>b\nGGGG\n")
+    (folder / "new.fa").write_text(">=1+1\nacgtTATAAAAGacgt\n>b\nNNNN\n>c\n" + "ACGT" * 99)
     (folder / "motifs.txt").write_text("A\tone\nac*\n******\n")
     for name, start in (("exon", 0), ("intron", 90_000)):
         (folder / f"{name}.bed").write_text(f"chr1\t{start}\t{start + 50_000}\n")
@@ -216,17 +188,21 @@ def study(tmp_path_factory):
 
 def test_the_study_writes_its_tables_and_labels(study):
     folder, _ = study
-    runs, (first, _) = rows_of(folder / "dna/runs.csv"), rows_of(folder / "dna/labelled/new.csv")
+    runs, (first, blank, long) = (
+        rows_of(folder / "dna/runs.csv"),
+        rows_of(folder / "dna/labelled/new.csv"),
+    )
     assert (
         list(runs[0])[:6] == ["task", "model", "learning_rate", "seed", "dev_mcc", "test_mcc"]
         and len(runs) == 6
     )
+    assert (blank["label"], blank["all_n"], long["cut_short"]) == ("", "True", "True")
     assert first["record"] == "'=1+1" and float(first["p_0"]) + float(
         first["p_1"]
     ) == pytest.approx(1, abs=1e-5)
-    assert sum(
-        float(row["chosen_share"]) for row in rows_of(folder / "dna/models.csv")
-    ) == pytest.approx(1, abs=1e-4)
+    assert (
+        0.5 < sum(float(row["chosen_share"]) for row in rows_of(folder / "dna/models.csv")) < 1.001
+    )
     assert float(rows_of(folder / "dna/summary.csv")[0]["kmer_test_mcc"]) > 0.8
     assert float(rows_of(folder / "dna/motifs.csv")[0]["Perfect_Match_Rate"]) >= 20
     conservation = {
@@ -245,8 +221,8 @@ def test_the_study_writes_its_tables_and_labels(study):
 
 def test_a_saved_model_gives_its_predictions_in_plain_transformers(study):
     folder, plan = study
-    run = Path(runs_of(plan, "finetune_encoder")[0].folder)
-    sequence = rows_of(next(folder.glob("store/generate_dna/*/tasks/one_motif/test.csv")))[0][
+    run = runs_of(plan, "finetune_encoder")[2].folder
+    sequence = rows_of(next(folder.glob("sources/demo/dna/files/tasks/one_motif/test.csv")))[0][
         "sequence"
     ]
     ids = transformers.AutoTokenizer.from_pretrained(run / "model")(sequence, return_tensors="pt")[
@@ -269,7 +245,7 @@ def with_model(results, model, **dna):
 
 def encoders(study):
     return {
-        run.spec["label"]: Path(run.folder, "model")
+        run.order["label"]: Path(run.folder, "model")
         for run in runs_of(study[1], "pretrain_encoder")
     }
 
@@ -313,22 +289,6 @@ def test_another_architecture_with_a_vocab_txt_takes_the_plain_path(tmp_path):
     assert (check["truncated_share"], check["unknown_share"]) == ("1", "0")
 
 
-def test_a_run_is_the_same_alone_and_in_a_pack_and_a_failed_member_costs_nothing(study, tmp_path):
-    config = with_model(tmp_path / "alone", str(encoders(study)["bpe"]), seeds=[1, 2, 3])
-    alone, packed = run_all(config), plan_of(config | {"results": str(tmp_path / "packed")})
-    (pack,) = runs_of(packed, "finetune_pack")
-    broken, *healthy = (prepare(packed, member) for member in packed.members[pack])
-    (broken / "results").touch()
-    packed.write_spec(pack)
-    assert launch(Path(pack.folder)).wait() == 1
-    assert [(folder / "done").exists() for folder in (broken, *healthy)] == [False, True, True]
-    for run, folder in zip(runs_of(alone, "finetune_encoder")[1:], healthy, strict=True):
-        assert (
-            Path(run.folder, "model/model.safetensors").read_bytes()
-            == (folder / "model/model.safetensors").read_bytes()
-        )
-
-
 def test_all_real_tasks_run_in_their_own_layouts(shared, study, tmp_path):
     data = shared / "data/dna"
     (soft := tmp_path / "soft").mkdir()
@@ -368,17 +328,17 @@ def test_all_real_tasks_run_in_their_own_layouts(shared, study, tmp_path):
     )
 
 
-def test_pre_training_on_two_ranks_gives_an_ordinary_checkpoint(tmp_path):
-    plan = plan_of(tiny(tmp_path, "dna"))
-    folder = prepare(plan, *runs_of(plan, "pretrain_encoder"))
-    assert (
-        launch(folder, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2").wait()
-        == 0
-    )
-    _, loading = transformers.AutoModelForMaskedLM.from_pretrained(
-        folder / "model", output_loading_info=True
+def test_pre_training_gives_the_same_ordinary_checkpoint_on_two_ranks_as_on_one(tmp_path):
+    # AdamW's usual epsilon would turn rounding in a gradient near zero into a whole step.
+    dna = {"models": {"evolen": {"pretraining": {"learning_rate": 1e-2, "epsilon": 1e-3}}}}
+    one, two = (plan_of(tiny(tmp_path / n, "dna", dna=dna, pack_tokens=700)) for n in "12")
+    compute(one, alone := runs_of(one, "pretrain_encoder")[0])
+    folder = prepare(two, *runs_of(two, "pretrain_encoder"))
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
+    assert launch(folder, *torchrun).wait() == 0
+    (first, _), (second, loading) = (
+        transformers.AutoModelForMaskedLM.from_pretrained(own / "model", output_loading_info=True)
+        for own in (alone.folder, folder)
     )
     assert not loading["missing_keys"]
-    assert json.loads((folder / "result.json").read_text())["summary"][
-        "perplexity"
-    ] == pytest.approx(48, rel=0.1)
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=1e-6, rtol=1e-4)

@@ -9,14 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snakelm.dna.genome import read_fasta
-from snakelm.dna.layout import find_tasks, split_files
-from snakelm.dna.scores import Scores
-from snakelm.dna.strata import bin_means, stratify
-from snakelm.dna.table import read_table
-from snakelm.dna.tasks import store_task
+from snakelm.dna.analysis.scores import Scores
+from snakelm.dna.analysis.strata import bin_means, stratify
+from snakelm.dna.data.description import describe_task
+from snakelm.dna.data.genome import clean_sequence, read_fasta
+from snakelm.dna.data.layout import find_tasks, split_files
+from snakelm.dna.data.table import read_table
+from snakelm.dna.data.tasks import store_task
+from snakelm.dna.settings import Columns, Strata, StrataRun, TaskRun
 from snakelm.errors import InputError
-from snakelm.plan.settings.dna import Columns, Strata, StrataRun, TaskRun
 
 CLEAN = "sequence,label\nACGT,1\nGGCN,0\n"
 dna = st.text("ACGTN", min_size=1, max_size=30)
@@ -80,6 +81,17 @@ def test_fasta_reads_the_same_however_it_is_wrapped(scratch, records, width, end
         ("train", CLEAN + "ACGT,1.0\n", "train.csv, line 4: label '1.0' is also spelt '1'"),
         ("train", CLEAN + "A,pos\nC,Pos.\n", "line 5: label 'Pos.' is also spelt 'pos'"),
         ("test", CLEAN + "\nACGT,7\n", "test.csv, line 5: label '7' is not in the train table"),
+        *(
+            ("train", f"{CLEAN}ACGT,{mark}\n", "line 4: label .* marks a missing value")
+            for mark in ("NA", "NaN", "#DIV/0!", "#N/A", "null", "None", "-inf", "?", ".")
+        ),
+        ("train", CLEAN + "ACGT,0.37\n", "line 4: label '0.37' is a measurement"),
+        *(
+            ("train", f'{CLEAN}ACGT,"{labels}"\n', "line 4: label .* is several labels")
+            for labels in ("0;1;0", "[0, 1]", "0 1", "0,37")
+        ),
+        ("train", "seq,label\nA,tata\nC,gc\nG,tata|gc\n", "line 4: label .* is several labels"),
+        ("train", CLEAN + "".join(f"A,{n}\n" for n in range(2, 40)), "look like counts or names"),
         ("dev", "sequence,label\n", "dev.csv: has no rows"),
         ("dev", "sequence,label\nchr1:5-9,1\n", "dev.csv, line 2: the sequence column is not DNA"),
         ("dev", "ACGT,1\nGGCN,0\n", "dev.csv: has no header naming"),
@@ -100,7 +112,8 @@ def test_one_label_map_serves_all_splits_and_pairs_are_read(tmp_path):
             f"{name}.csv",
             "enhancer,promoter,label\n" + "".join(f"AC,GT,{label}\n" for label in labels),
         )
-    summary = store_task(split_files(tmp_path), TaskRun(task="t"), tmp_path)
+    store_task(split_files(tmp_path), TaskRun(task="t"), tmp_path)
+    summary = describe_task(tmp_path)
     assert (summary["classes"], summary["dev_class_counts"]) == (["1", "2", "10"], [0, 0, 1])
     assert (summary["sequences_per_row"], summary["test_rows_in_train"]) == (2, 1)
 
@@ -113,9 +126,8 @@ def test_parquet_with_several_tasks_and_no_dev_split(tmp_path):
     (folder := tmp_path / "data/b").mkdir(parents=True)
     for name in ("train", "test"):
         pq.write_table(pa.Table.from_pylist(rows), folder / f"{name}.parquet")
-    summary = store_task(
-        split_files(find_tasks(tmp_path)["data/b"]), TaskRun(task="data/b"), tmp_path
-    )
+    store_task(split_files(find_tasks(tmp_path)["data/b"]), TaskRun(task="data/b"), tmp_path)
+    summary = describe_task(tmp_path)
     assert [summary[f"{name}_rows"] for name in ("train", "dev", "test")] == [18, 2, 20]
 
 
@@ -183,3 +195,17 @@ def test_the_stratification_of_real_scores(shared, tmp_path, weighting, expected
     ]
     for chrom, figures in expected.items():
         assert list(found[chrom].values()) == pytest.approx(figures, abs=6e-6)
+
+
+@given(st.text("ACGT", min_size=7, max_size=40), st.integers(3, 6))
+def test_overlapping_kmers_give_their_sequence(sequence, k):
+    kmers = (sequence[at : at + k] for at in range(len(sequence) - k + 1))
+    blocks = (sequence[at : at + 10] for at in range(0, len(sequence), 10))
+    assert clean_sequence(" ".join(kmers)) == clean_sequence(" ".join(blocks)) == sequence
+
+
+def test_a_reverse_complement_in_train_is_a_leak(tmp_path):
+    for name, text in {"train": CLEAN, "dev": CLEAN, "test": "seq,label\nNGCC,0\nCCGN,1\n"}.items():
+        saved(tmp_path, f"{name}.csv", text)
+    store_task(split_files(tmp_path), TaskRun(task="t"), tmp_path)
+    assert describe_task(tmp_path)["test_rows_in_train"] == 1

@@ -7,7 +7,6 @@ import os
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from subprocess import PIPE, STDOUT
 
 import pytest
@@ -93,7 +92,7 @@ def download(tmp_path, monkeypatch):
             output = launch(
                 prepare(plan, run), stdout=PIPE, stderr=STDOUT, text=True
             ).communicate()[0]
-            return plan, Path(run.done).exists(), output
+            return plan, (run.folder / "result.json").exists(), output
 
         yield fetch
         server.shutdown()
@@ -104,7 +103,7 @@ def test_an_archive_arrives_whole_at_a_recorded_commit(download, name):
     plan, done, output = download(name)
     assert done, output
     assert compute(plan, *runs_of(plan, "download_source"))["commit"] == COMMIT
-    assert compute(plan, *runs_of(plan, "read_task"))["train_rows"] == 2
+    assert compute(plan, *runs_of(plan, "read_task"))["classes"] == ["0", "1"]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +129,7 @@ def test_a_url_is_recorded_by_its_digest_or_refused(download, tmp_path, address,
         tiny(tmp_path, "dna", dna={"genome": f"{os.environ['HF_ENDPOINT']}/raw/{address}"})
     )
     (run,) = runs_of(plan, "download_url")
-    file = Path(runs_of(plan, "build_corpus")[0].inputs["genome"].path)
+    file = runs_of(plan, "build_corpus")[0].inputs["genome"]
     if message:
         with pytest.raises(SnakelmError, match=message):
             compute(plan, run)

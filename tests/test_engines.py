@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from naive_grpo import plain_model, scored
-from snakelm.collab.calls import Calls
+from snakelm.collab.sessions.calls import Calls
+from snakelm.collab.settings import Cast, Role
 from snakelm.errors import EngineDown
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.embedded import EmbeddedEngine
@@ -18,8 +19,7 @@ from snakelm.llm.models import load_tokenizer
 from snakelm.llm.serving import Wanted, divide_gpus
 from snakelm.llm.vllm_engine import VllmEngine
 from snakelm.llm.vllm_server import Placement, VllmServer
-from snakelm.plan.settings.collab import Cast, Role
-from snakelm.plan.settings.execution import Execution
+from snakelm.runtime.execution import Execution
 from support import compute, launch, lines_of, plan_of, prepare, runs_of, tiny, wait_for
 
 CHAT = [{"role": "system", "content": "Shop"}, {"role": "user", "content": "lamp"}]

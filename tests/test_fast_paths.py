@@ -12,19 +12,19 @@ from hypothesis import strategies as st
 from torch.nn.attention.flex_attention import create_block_mask, create_mask
 
 from naive_grpo import plain_model, random_episodes
-from snakelm.dna.bert import lay_out
-from snakelm.dna.classifier import load_classifier
-from snakelm.dna.rows import Rows
+from snakelm.dna.data.rows import Rows
+from snakelm.dna.models.bert import lay_out
+from snakelm.dna.models.classifier import load_classifier
 from snakelm.errors import EngineDown, SnakelmError
-from snakelm.plan.settings.execution import Execution
+from snakelm.rl.served_weights import ServedWeights
 from snakelm.runtime import fast_paths
+from snakelm.runtime.execution import Execution
 from snakelm.train.attention import BLOCK, TreeLayout
 from snakelm.train.episodes import Episode, Segment
 from snakelm.train.layers import read_states
 from snakelm.train.packing import distinct_rows, pack_episodes
 from snakelm.train.policy import Policy
 from snakelm.train.ranks import Ranks
-from snakelm.train.served_weights import ServedWeights
 from snakelm.train.working_copy import WorkingCopy
 
 CPU = Ranks(torch.device("cpu"))

@@ -2,7 +2,6 @@
 
 import random
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -10,16 +9,16 @@ import transformers
 from safetensors.torch import load_file
 
 from naive_grpo import gradient_of, naive_loss, plain_model, random_episodes
-from snakelm.dna.classifier import load_classifier
-from snakelm.dna.rows import Rows
+from snakelm.dna.data.rows import Rows
+from snakelm.dna.models.classifier import load_classifier
+from snakelm.llm.torch_device import torch_device
 from snakelm.llm.vllm_engine import VllmEngine
-from snakelm.plan.settings.execution import Execution
-from snakelm.plan.settings.training import Grpo
+from snakelm.rl.grpo import GrpoLearner
+from snakelm.rl.settings import Grpo
+from snakelm.runtime.execution import Execution
 from snakelm.runtime.fast_paths import take_outcomes
 from snakelm.runtime.store import read_result
-from snakelm.runtime.torch_device import torch_device
 from snakelm.train.attention import TreeLayout
-from snakelm.train.grpo import GrpoLearner
 from snakelm.train.ranks import Ranks
 from support import compute, lines_of, plan_of, rows_of, run_all, runs_of, tiny
 
@@ -69,7 +68,7 @@ def finished(folder, stage, study, **changes):
     plan = plan_of(tiny(folder, study, device="cuda", **changes))
     run = runs_of(plan, stage)[0]
     compute(plan, run)
-    return Path(run.folder), read_result(Path(run.folder))["attempts"][0]["fast_paths"]
+    return run.folder, read_result(run.folder)["attempts"][0]["fast_paths"]
 
 
 def test_graphs_give_the_weights_of_plain_steps(tmp_path):

@@ -12,40 +12,40 @@ from hypothesis import strategies as st
 from pebble import ProcessPool
 
 from scripted_server import Script, Server, cast, write_study
-from snakelm.collab import sandbox as sandboxing
-from snakelm.collab.code_grader import canonical_program, extract_code, with_tests
-from snakelm.collab.grading import grade_code, grade_in_worker
-from snakelm.collab.latex import boxes, repair
-from snakelm.collab.math_grader import grade_math
-from snakelm.collab.problems import read_problems
-from snakelm.collab.sandbox import run_tests
-from support import lines_of, rows_of, run_all, snakemake
+from snakelm.collab.grading import sandbox as sandboxing
+from snakelm.collab.grading.code_grader import (
+    canonical_program,
+    extract_code,
+    grade_code,
+    with_tests,
+)
+from snakelm.collab.grading.latex import boxes, repair
+from snakelm.collab.grading.math_grader import grade_answer, grade_math, in_worker
+from snakelm.collab.grading.sandbox import run_tests
+from snakelm.collab.inputs.problems import read_problems
+from snakelm.collab.inputs.sample import Problem
+from support import lines_of, rows_of, run_all, snakemake, tiny
 
 fractions = st.fractions(-50, 50, max_denominator=30)
-WORDINGS = ["{}", "The answer is {}.", "The total is {}, since 3 + 4 = 7.", "**{}**", "x = {}"]
+WORDINGS = ["{}", "{}.", "${}$", r"\[ \boxed{{{}}} \]"]
 TESTS = "import unittest\nclass TestCases(unittest.TestCase):\n    def test(self):\n        {}"
 
 
 @pytest.mark.reference
-def test_the_grading_cases(shared):
+def test_rules_decide_no_grading_case_wrongly(shared):
     cases = lines_of(shared / "reference/collab/math_grading_cases.jsonl")
-    counts = Counter(
-        (grade_math(case["gold"], case["draft"]).status, case["correct"]) for case in cases
-    )
+    counts = Counter((grade_math(c["gold"], c["draft"]).status, c["correct"]) for c in cases)
     print(counts)
-    assert counts["correct", False] == 0
-    assert counts["wrong", True] <= 0.03 * sum(case["correct"] for case in cases)
-    assert counts["undecided", True] + counts["undecided", False] <= 0.3 * len(cases)
+    assert counts["correct", False] == counts["wrong", True] == 0 < counts["correct", True]
 
 
 @pytest.mark.reference
-def test_every_math_500_solution_is_correct(shared):
-    rows = lines_of(shared / "data/collab/math/math500.jsonl")
-    assert [
-        row["answer"]
-        for row in rows
-        if grade_math(row["answer"], row["solution"]).status != "correct"
-    ] == []
+def test_each_math_500_answer_equals_itself_and_its_neighbour_only_if_it_is_the_same(shared):
+    answers = [row["answer"] for row in lines_of(shared / "data/collab/math/math500.jsonl")]
+    for gold, other in zip(answers, answers[1:] + answers[:1], strict=True):
+        assert grade_math(gold, rf"$\boxed{{{gold}}}$").status == "correct", gold
+        same = gold.removeprefix("x=") == other.removeprefix("x=")
+        assert (grade_answer(gold, other).status == "correct") == same, (gold, other)
 
 
 @pytest.mark.reference
@@ -92,23 +92,123 @@ def test_a_fraction_is_correct_exactly_if_it_is_equal(gold, other, wording):
         "12. That's the radius; the diameter is 24.",
         r"I first wrote \boxed{12}, now I believe 5.",
         r"The assistant said \boxed{12}.",
+        r"-\boxed{12}",
+        r"\frac{\boxed{12}}{5}",
+        r"\boxed{12}^2",
+        "It is not\n\\boxed{12}",
+        "I doubt it is 12",
+        "There are 12 more cases",
+        "The answer is 12. That is false.",
+        "12?",
+        "12 m",
+        "12%",
     ],
 )
 def test_a_number_that_is_not_the_answer_is_not_accepted(draft):
     assert grade_math("12", draft).status != "correct"
 
 
+# Each line is a gold answer and an extracted one.
+DIFFERENT = r"""
+12 | 1 2
+5 | 2(3)
+12 | 12:30
+12 | 12_8
+12 | 12\text{ million}
+12 | 12 m
+12\text{ cm} | 12\text{ m}
+3R^2 | 3r^2
+(1,2) | 1,2
+(1,2) | (2,1)
+(2,1) | [2,1]
+[1,5) | [1,5]
+0.3 | 0.\overline{3}
+\pi | 3.14159265358979
+13 | 12=13
+12 | x^2=12
+12 | \pm 12
+12 | 12\%
+x=5 | y=5
+0 | 10^{-50}
+\sqrt2 | \sqrt2+10^{-20}
+120 | 5!!
+y=2x | 2x
+"""
+EQUAL = r"""
+6 | 2(3)
+1,-2 | -2,1
+1\pm\sqrt2 | 1+\sqrt2, 1-\sqrt2
+[1,5) | 1 <= x < 5
+x=5 | 5
+y=2x+5 | y=5+2x
+30^\circ | 30
+\$18.90 | 18.9
+10,\!080 | 10080
+\frac{270}7\text{ degrees} | 270/7
+137 \frac{1}{2} | 137.5
+\frac14 | 25\%
+(0,9) \cup (9,36) | (9,36)\cup(0,9)
+\frac{\sqrt6}{3} | sqrt(2/3)
+2\times10^{5} | 2e5
+\begin{pmatrix} 1/5 \\ -18/5 \end{pmatrix} | [[0.2], [-3.6]]
+"""
+
+
+@pytest.mark.parametrize(("pairs", "status"), [(DIFFERENT, "wrong"), (EQUAL, "correct")], ids="ab")
+def test_answers_that_a_parser_could_confuse(pairs, status):
+    lines = pairs.strip().splitlines()
+    assert [line for line in lines if grade_answer(*line.split(" | ")).status != status] == []
+
+
 @pytest.mark.parametrize(
-    ("gold", "draft", "status"),
+    ("draft", "found", "status"),
     [
-        ("20", "20. There are 4 choices for the first and 5 for the second.", "correct"),
-        ("1,-3", "x = -3 or x = 1", "correct"),
-        ("1,-3", "x = 1", "wrong"),
-        (r"2\times10^{5}", "2e5", "correct"),
+        (
+            "So it comes to {n}, I think.",
+            {"quote": "comes to {n}", "final_answer": "{n}"},
+            "correct",
+        ),
+        (r"-\boxed{{{n}}}", {"quote": "{n}", "final_answer": "-{n}"}, "wrong"),
+        ("I doubt it is {n}", {"quote": "", "final_answer": ""}, "wrong"),
+        ("I have no idea", {"quote": "It is {n}", "final_answer": "{n}"}, "wrong"),
     ],
 )
-def test_explained_answers_and_lists_of_roots_are_decided(gold, draft, status):
-    assert grade_math(gold, draft).status == status
+def test_a_judge_extracts_the_answer_without_seeing_the_gold(tmp_path, draft, found, status):
+    class Talkative(Script):
+        def user(self, messages):
+            return super().user(messages) | {"draft_answer": draft.format(n=7000001)}
+
+        def reply(self, kind, messages):
+            extracted = json.dumps({key: text.format(n=7000001) for key, text in found.items()})
+            return extracted if kind == "extraction" else super().reply(kind, messages)
+
+    with Server(Talkative()) as server:
+        collab = write_study(tmp_path, 1, 1) | cast(server.url)
+        collab |= {"methods": "vanilla", "n_profiles": 1, "n_sessions": 1}
+        run_all(tiny(tmp_path / "r", "collab") | {"collab": collab})
+    (grade,) = lines_of(tmp_path / "r/collab/runs/default/vanilla/seed0/grades.jsonl")
+    assert (grade["status"], grade["grader"]) == (status, "judge")
+    ((message,),) = (messages for kind, messages in server.requests if kind == "extraction")
+    assert message["content"].count("7000001") == draft.count("{n}")
+
+
+@pytest.mark.parametrize(
+    ("body", "after", "status"),
+    [
+        ("return x + 1", "print(f(int(input())))", "correct"),
+        ("return x + 1", "rows = open('data.csv').read()\nprint(f(rows))", "correct"),
+        ("return x + 1", "def main():\n    exit(f(1))\nmain()", "correct"),
+        ("return x + 1", ">>> f(1)\n2", "correct"),
+        ("return x + STEP", "STEP = 1\nwhile f(0): pass", "correct"),
+        ("return x", "f(1)", "wrong"),
+        ("while True: pass", "", "wrong"),
+    ],
+)
+def test_example_calls_do_no_harm_and_an_endless_loop_is_wrong(sandbox, body, after, status):
+    details = {"code_prompt": "def f(x):\n", "entry_point": "f"}
+    task = Problem("d", "1", "code", "", "", details | {"test": TESTS.format("assert f(1) == 2")})
+    draft = f"```python\ndef f(x):\n    {body}\n\n{after}\n```"
+    assert grade_code(task, draft, sandbox.model_copy(update={"seconds": 2})).status == status
 
 
 @given(
@@ -124,9 +224,9 @@ def test_latex_survives_a_model_that_does_not_escape_it(latex):
 
 def test_an_endless_comparison_is_killed_and_is_not_wrong():
     with ProcessPool(1) as pool:
-        grade = grade_in_worker(pool, "3", r"\boxed{9^{9^{9^{9}}} - (10^{9})!}", seconds=1)
-        assert (grade.status, grade.reason) == ("undecided", "timeout")
-        assert grade_in_worker(pool, "3", "3", seconds=30).status == "correct"
+        grade = in_worker(pool, 1, grade_math, "3", r"\boxed{9^{9^{9^{9}}}}")
+        assert grade.status == "timeout"
+        assert in_worker(pool, 30, grade_math, "3", "3").status == "correct"
 
 
 def test_code_is_found_among_prose():

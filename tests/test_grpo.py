@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from naive_grpo import gradient_of, naive_loss, plain_model, random_episodes
 from snakelm.errors import SnakelmError
-from snakelm.plan.settings.execution import Execution
-from snakelm.plan.settings.training import GroupFilter, Grpo
-from snakelm.train import filters, head
-from snakelm.train.grpo import GrpoLearner
+from snakelm.rl import filters
+from snakelm.rl.grpo import GrpoLearner
+from snakelm.rl.settings import GroupFilter, Grpo
+from snakelm.runtime.execution import Execution
+from snakelm.train import head
 from snakelm.train.layers import layers_to_recompute
 from snakelm.train.loop import rate_factor
 from snakelm.train.policy import Policy

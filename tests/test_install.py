@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from snakelm.plan.paths import PROJECT
+from snakelm.runtime.paths import PROJECT
 from support import rows_of, snakemake, tiny
 
 

@@ -1,15 +1,14 @@
 import html
-import os
-import re
 import shutil
-import subprocess
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from scripted_server import Script, Server, cast, write_study
-from snakelm.plan.planner import report_so_far
 from snakelm.report import examples
+from snakelm.report.page import write_interim_page
 from snakelm.report.tables import write_csv
 from support import plan_of, prepare, rows_of, run_all, runs_of, snakemake, tiny
 
@@ -21,6 +20,8 @@ pytestmark = pytest.mark.xdist_group("report")
 def finished(tmp_path_factory):
     class Rude(Script):
         def reply(self, kind, messages):
+            if kind == "extraction":
+                return '{"quote": "", "final_answer": ""}'
             return super().reply(kind, messages) + MARKUP * (kind == "agent")
 
     folder = tmp_path_factory.mktemp("report")
@@ -31,33 +32,53 @@ def finished(tmp_path_factory):
             write_study(folder, 3, 3) | cast(server.url) | {"n_profiles": 3, "n_sessions": 3}
         )
         config["collab"]["methods"] = ["vanilla", "reflection"]
+        config["collab"]["audit_share"] = 1
         run_all(config)
     return config
 
 
-def test_the_page_opens_alone_and_text_stays_text(finished, chromium, tmp_path):
-    page = shutil.copy(Path(finished["results"], "report.html"), tmp_path)
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--no-first-run",
-        "--disable-gpu",
-    ]
-    command = [
-        chromium,
-        "--headless",
-        *quiet,
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        f"--user-data-dir={tmp_path}",
-    ]
-    dom = subprocess.run(
-        [*command, "--dump-dom", f"file://{page}"], text=True, capture_output=True, timeout=120
-    ).stdout
-    assert "<title>snakelm results</title>" in dom and "<script" not in dom
+@pytest.fixture
+def page(finished, chromium):
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
+        page.goto(Path(finished["results"], "report.html").as_uri())
+        yield page
+
+
+def test_each_study_opens_with_its_answer_and_then_its_warnings(page):
+    dna, collab, webshop = page.locator("h2 + .answer").all_inner_texts()
+    assert "<b>$x^$ is the only model" in dna and "95% interval" in dna
+    assert "too close to call" in collab and "too close to call" in webshop
+    dna, collab, webshop = page.locator(".answer + .warnings").all_inner_texts()
+    assert "not clearly better than chance" in dna and "untrained" in webshop
+    assert "failed its audit: it agreed with the rules on 0 of 18" in collab
+
+
+def test_everything_opens_by_keyboard_and_fits_a_phone(page):
+    for _ in range(page.locator("a, summary").count()):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.matches('details:not([open]) > summary')"):
+            page.keyboard.press("Enter")
+    assert not page.locator("details:not([open])").count()
+    for width in (360, 1000):
+        page.set_viewport_size({"width": width, "height": 740})
+        edges = "[...document.querySelectorAll('td, p, img')].map(e => e.getBoundingClientRect())"
+        assert page.evaluate(f"{edges}.every(box => box.width && box.right <= innerWidth)")
+
+
+def test_text_stays_text_links_lead_to_files_and_examples_are_whole(page, finished):
+    text = page.locator("body").text_content()
+    assert page.title() == "snakelm results" and MARKUP in text
+    assert all(word in text for word in ("Gold answer", "Preferences", "Notes after", "Missed"))
+    assert page.locator("details.failure").count() and not page.locator("th:has-text('_')").count()
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+    files = [Path(finished["results"], unquote(link)) for link in links if link[0] != "#"]
+    assert {".csv", ".tex", ".pdf", ".svg", ""} <= {file.suffix for file in files}
+    assert [file for file in files if not file.exists()] == []
     assert (
-        html.escape(MARKUP, quote=False) in dom and "Notes after" in dom and "After training" in dom
+        r"\$x\textasciicircum \$" in Path(finished["results"], "latex/dna-models.tex").read_text()
     )
-    assert [source[:5] for source in re.findall(r'src="([^"]*)"', dom)] == ["data:"] * 4
     assert len(list(Path(finished["results"]).glob("figures/*.pdf"))) == 4
     assert {row["study"] for row in rows_of(Path(finished["results"], "usage.csv"))} == {
         "dna",
@@ -82,17 +103,25 @@ def test_a_failed_run_is_named_beside_the_studies_that_finished(finished, tmp_pa
     )
     (run,) = runs_of(plan, "train_shopper")
     (prepare(plan, run) / "error.txt").write_text("The loss is nan")
-    report_so_far(plan)
+    studies = ["dna", "collab", "webshop"]
+    write_interim_page(results, studies, studies, [run.order for run in plan if run.due])
     page = (results / "report.html").read_text()
-    assert f"<b>failed</b> train_shopper/{Path(run.folder).name} The loss is nan" in page
+    assert "<b>failed</b> train_shopper topp09-seed0 The loss is nan" in page
     assert "dna/summary.csv" in page and "webshop/runs.csv" not in page
 
 
-def test_examples_are_sampled_to_a_fixed_size(tmp_path):
-    endless = iter(lambda: examples.Example("t", [("User", "<" * 9000)] * 30, []), None)
-    examples.save_examples(tmp_path, {"a": endless, "b": endless}, {"a": 18_000, "b": 18_000})
-    shown = html.escape((tmp_path / examples.EXAMPLES).read_text())
-    assert examples.MAX_BYTES / 2 < len(shown) < 1.1 * examples.MAX_BYTES
+def test_examples_are_sampled_to_a_fixed_size_and_keep_rare_failures(tmp_path):
+    outcomes = [number != 17_000 for number in range(18_000)]
+
+    def read(wanted):
+        return {
+            n: examples.Example("t", outcomes[n], [("User", "<" * 9000)] * 30, []) for n in wanted
+        }
+
+    run = examples.Conversations(outcomes, read)
+    examples.save_examples(file := tmp_path / "examples.json", {"a": run, "b": run})
+    assert examples.MAX_BYTES / 2 < len(html.escape(file.read_text())) < 1.1 * examples.MAX_BYTES
+    assert file.read_text().count('"succeeded": false') == 2
 
 
 def test_no_cell_is_a_formula(tmp_path):

@@ -1,18 +1,16 @@
 """However a stage is stopped, it ends with the result of an unbroken run, bit for bit."""
 
 import errno
-import fcntl
 import multiprocessing
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from snakelm.errors import SnakelmError
 from snakelm.runtime import checkpoints, metrics
-from snakelm.runtime.job import Job, execute
+from snakelm.runtime.job import Job, execute, sole_writer
 from snakelm.runtime.store import read_result
 from support import compute, lines_of, plan_of, prepare, runs_of, stage_of, tiny
 
@@ -100,7 +98,7 @@ def outcome(folder):
 def test_a_stopped_stage_ends_as_an_unbroken_one(plan, stage, capsys):
     (run,) = runs_of(plan, stage)
     compute(plan, run)
-    expected = outcome(Path(run.folder))
+    expected = outcome(run.folder)
     resumes = {
         "time limit": 4,
         "preemption or scancel": 4,
@@ -126,12 +124,8 @@ def test_a_stopped_stage_ends_as_an_unbroken_one(plan, stage, capsys):
 
 
 def test_two_jobs_never_write_one_run(tmp_path):
-    plan = plan_of(tiny(tmp_path, "webshop"))
-    (run,) = runs_of(plan, "generate_shop")
-    with (prepare(plan, run) / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        with pytest.raises(SnakelmError, match="Another job is writing"):
-            compute(plan, run)
+    with sole_writer(tmp_path, "cuda"), pytest.raises(SnakelmError, match="Another job is writing"):
+        sole_writer(tmp_path, "cuda").__enter__()
 
 
 def test_wandb_gets_each_step_once_under_one_id_and_cannot_fail_a_run(tmp_path, monkeypatch):
@@ -149,11 +143,11 @@ def test_wandb_gets_each_step_once_under_one_id_and_cannot_fail_a_run(tmp_path, 
                 raise ConnectionError
 
     monkeypatch.setattr(wandb, "init", Run)
-    spec = {"project": "p", "title": "t", "fingerprint": "f", "settings": {}}
+    spec = {"project": "p", "title": "t", "settings": {}}
     for steps in ([1, 2, 3], [3, 4, 5]):
         log = metrics.Metrics(tmp_path, spec, metrics.Wandb())
         log.rewind(steps[0] - 1)
         for step in steps:
             log.log(step, {"loss": 1})
-    assert sent == [("f", step) for step in (1, 2, 3, 4)]
+    assert sent == [(sent[0][0], step) for step in (1, 2, 3, 4)]
     assert [row["step"] for row in lines_of(tmp_path / "metrics.jsonl")] == [1, 2, 3, 4, 5]

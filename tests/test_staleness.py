@@ -1,203 +1,162 @@
-"""A test per row of the table in docs/reruns.md. A run is stale exactly if its folder is new."""
+"""A test per row of the table in docs/reruns.md: which recipes a change alters."""
 
-import json
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from snakelm import cli
 from snakelm.errors import SnakelmError
-from snakelm.plan import fingerprints, paths
-from snakelm.plan.paths import PROJECT
-from support import compute, plan_of, prepare, run_all, runs_of, tiny
+from snakelm.runtime import code_digest, paths
+from snakelm.runtime.digests import canonical
+from snakelm.runtime.paths import PROJECT
+from support import compute, plan_of, runs_of, tiny
 
-TABLES = {"write_report"}
-COLLAB_AFTER_SESSIONS = {"run_sessions", "grade_sessions", "judge_sessions", "tabulate_collab"}
-
-
-def folders(config):
-    return {
-        folder: run.spec["stage"]
-        for folder, run in plan_of(config).runs.items()
-        if "_pack/" not in folder
-    }
+pytestmark = pytest.mark.xdist_group("staleness")
+STAGES = sorted(file.stem for file in PROJECT.glob("workflow/scripts/*/*.py"))
+SERVED = {"engine": "vllm", "collab": {"judge": {"url": "http://one", "model": "m"}}}
 
 
-def stale(before, after):
-    return sorted(after[folder] for folder in after.keys() - before.keys())
+def recipes(config):
+    return {canonical(run.order["recipe"]): run.order["stage"] for run in plan_of(config)}
 
 
-@pytest.fixture
-def code(tmp_path, monkeypatch):
-    """Plan from a copy of the code. Yields a function that edits one of its modules."""
-    shutil.copytree(
-        PROJECT / "workflow", tmp_path / "moved", ignore=shutil.ignore_patterns("__pycache__")
-    )
-
-    def edit(module=None, change=None):
-        for place in (paths, fingerprints):
-            monkeypatch.setattr(place, "LIBRARY", tmp_path / "moved/lib")
-        if module:
-            file = tmp_path / "moved/lib/snakelm" / module
-            file.write_text(change(file.read_text()))
-        forget()
-
-    def forget():
-        fingerprints.code_fingerprint.cache_clear()
-        fingerprints._read_module.cache_clear()
-
-    yield edit
-    forget()
+def altered(before, after):
+    return sorted(after[recipe] for recipe in after.keys() - before.keys())
 
 
-def test_comments_docstrings_moves_and_execution_settings_change_nothing(tmp_path, code):
-    before = folders(tiny(tmp_path))
-    code(
-        "train/loop.py",
-        lambda text: text.replace("The one optimiser", "An optimiser") + "\n# A remark.\n",
-    )
-    execution = {"wandb": {"mode": "online"}, "max_requests": 3, "pack_tokens": 99, "account": "x"}
-    assert folders(tiny(tmp_path, **execution)) == before
+@pytest.fixture(scope="module")
+def usual(tmp_path_factory):
+    return recipes(tiny(tmp_path_factory.mktemp("usual")))
 
 
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"dna": {"seeds": [1, 2, 3]}}, ["finetune_encoder", "tabulate_dna"]),
-        (
-            {"dna": {"tasks": ["one_motif", "which_motif"]}},
-            [
-                "read_task",
-                "encode_task",
-                "score_baselines",
-                *["finetune_encoder"] * 2,
-                "tabulate_dna",
-            ],
-        ),
+        ({"wandb": {"mode": "online"}, "max_requests": 3, "webshop": {"save_every": 1}}, ""),
+        ({"dna": {"seeds": [1, 2, 3]}}, "finetune_encoder select_model tabulate_dna"),
+        ({"dna": {"epochs": 2}}, "finetune_encoder finetune_encoder"),
+        ({"pack_tokens": 99}, "pretrain_encoder"),
         (
             {"webshop": {"filters": ["topk25", "nofilter", "topp09"]}},
-            ["train_shopper", "tabulate_webshop"],
+            "tabulate_webshop test_shopper train_shopper",
         ),
-        ({"collab": {"methods": ["vanilla", "reflection_grpo", "oracle"]}}, COLLAB_AFTER_SESSIONS),
-        ({"dna": {"epochs": 2}}, [*["finetune_encoder"] * 2, "tabulate_dna"]),
+        ({"webshop": {"test_episodes": 4}}, "test_shopper test_shopper"),
         (
-            {"collab": {"math_seconds": 5}},
-            [*["grade_sessions", "judge_sessions"] * 2, "tabulate_collab"],
+            {"collab": {"methods": ["vanilla", "reflection_grpo", "oracle"]}},
+            "grade_sessions judge_sessions run_sessions tabulate_collab",
+        ),
+        ({"collab": {"math_seconds": 5}}, "grade_sessions " * 2 + "judge_sessions " * 2),
+        (
+            {"collab": {"judge": {"model": "hf://a/b@1"}}},
+            "download_source judge_sessions judge_sessions reinforce_reflector",
         ),
     ],
 )
-def test_an_added_run_or_a_setting_reruns_only_its_own(tmp_path, change, expected):
-    assert stale(folders(tiny(tmp_path)), folders(tiny(tmp_path, **change))) == sorted(
-        [*expected, *TABLES]
-    )
+def test_a_setting_alters_only_the_recipes_that_it_bears_on(tmp_path, usual, change, expected):
+    assert altered(usual, recipes(tiny(tmp_path, **change))) == expected.split()
 
 
-def test_a_prompt_reruns_only_the_runs_that_use_it(tmp_path):
-    (tmp_path / "prompts").mkdir()
-    (tmp_path / "prompts/reminder.txt").write_text("Remember: $notes")
-    changed = folders(tiny(tmp_path, collab={"prompts": str(tmp_path / "prompts")}))
-    assert stale(folders(tiny(tmp_path)), changed) == sorted(COLLAB_AFTER_SESSIONS | TABLES)
+def test_where_a_model_is_served_does_not_count_and_its_precision_does(tmp_path):
+    before = recipes(config := tiny(tmp_path, **SERVED))
+    config["collab"]["judge"] |= {"url": "http://two", "api_key_env": "KEY"}
+    config["collab"]["user"] = {"tensor_parallel": 2}
+    assert recipes(config | {"vllm": {"arguments": ["--max-num-seqs", "8"]}}) == before
+    quantised = recipes(config | {"vllm": {"arguments": ["--quantization", "fp8"]}})
+    sampling = {"run_sessions", "reinforce_reflector", "train_shopper", "test_shopper"}
+    assert set(altered(before, quantised)) == sampling
+
+
+def test_a_prompt_alters_only_the_runs_that_use_it(tmp_path, usual):
+    (tmp_path / "reminder.txt").write_text("Remember: $notes")
+    changed = recipes(tiny(tmp_path / "r", collab={"prompts": str(tmp_path)}))
+    assert altered(usual, changed) == ["run_sessions"]
 
 
 def test_bytes_count_and_times_do_not(tmp_path, tiny_model):
     model = shutil.copytree(tiny_model, tmp_path / "model")
     config = tiny(tmp_path, webshop={"model": str(model), "warm_start": None})
     weights = model / "model.safetensors"
-    before, original = folders(config), weights.read_bytes()
-    os.utime(weights, (1, 1))
-    assert folders(config) == before
+    before, original = recipes(config), weights.read_bytes()
     weights.write_bytes(original[:-1] + bytes([original[-1] ^ 1]))
     os.utime(weights, (1, 1))
-    assert stale(before, folders(config)) == ["tabulate_webshop", *["train_shopper"] * 2, *TABLES]
+    assert altered(before, recipes(config)) == ["train_shopper"] * 2
     weights.write_bytes(original)
-    assert folders(config) == before
+    assert recipes(config) == before
 
 
-def test_a_hub_revision(tmp_path):
-    before, after = (
-        folders(tiny(tmp_path, collab={"judge": {"model": f"hf://a/b@{r}"}})) for r in "12"
-    )
-    assert (
-        set(stale(before, after))
-        == {"download_source", "reinforce_reflector"} | COLLAB_AFTER_SESSIONS | TABLES
-    )
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Edits a module in a copy of the code, and returns the stages whose digest that changes."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    library = shutil.copytree(PROJECT / "workflow", tmp_path / "moved", ignore=ignored) / "lib"
+
+    def digests():
+        for cached in (code_digest.code_digest, code_digest._read, paths.script_of):
+            cached.cache_clear()
+        return {stage: code_digest.code_digest(stage) for stage in STAGES}
+
+    def change(module, old, new):
+        before, file = digests(), library / "snakelm" / module
+        monkeypatch.setattr(paths, "LIBRARY", library)
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new, 1))
+        return {stage for stage, digest in digests().items() if digest != before[stage]}
+
+    yield change
+    monkeypatch.undo()
+    digests()
+
+
+@pytest.mark.parametrize(
+    ("module", "old", "new"),
+    [
+        ("errors.py", "class SnakelmError", "VERBOSE = 1\nclass SnakelmError"),
+        ("runtime/download.py", '".txt"', '".text"'),
+        ("train/loop.py", '"""The one optimiser', '# A remark.\n"""An optimiser'),
+        ("train/loop.py", "warmup: int", "warmup: float"),
+        ("train/loop.py", "import time\n", "import time\nimport csv\n"),
+        ("train/loop.py", "; stopping.", ", so this ends."),
+        ("train/loop.py", "resuming after", "going on after"),
+        ("llm/models.py", "training and the embedded engine take", "we take"),
+    ],
+)
+def test_code_that_does_not_compute_does_not_count(edit, module, old, new):
+    assert not edit(module, old, new)
 
 
 @pytest.mark.parametrize(
     ("module", "expected"),
     [
-        ("collab/math_grader.py", {"grade_sessions", "judge_sessions", "tabulate_collab"}),
-        ("webshop/early_stops.py", {"train_shopper", "tabulate_webshop"}),
-        ("dna/bert.py", {"finetune_encoder", "tabulate_dna"}),
+        ("collab/grading/math_grader.py", {"grade_sessions", "judge_sessions"}),
+        ("collab/grading/latex.py", {"draw_sample", "grade_sessions", "judge_sessions"}),
+        ("rl/early_stops.py", {"train_shopper"}),
+        ("dna/models/bert.py", {"finetune_encoder", "label_sequences"}),
     ],
 )
-def test_code_reruns_the_stages_that_import_it(tmp_path, code, module, expected):
-    before = folders(tiny(tmp_path))
-    code(module, lambda text: text + "\nCHANGED = 1\n")
-    assert set(stale(before, folders(tiny(tmp_path)))) == expected | TABLES
+def test_code_counts_for_the_stages_that_import_it(edit, module, expected):
+    assert edit(module, '"""\n\n', '"""\nCHANGED = 1\n') == expected
 
 
-def test_a_job_refuses_code_or_input_that_changed_while_it_waited(tmp_path, code):
+def test_a_module_that_is_imported_relatively_counts(edit, tmp_path):
+    (tmp_path / "moved/lib/snakelm/rl/limits.py").write_text("MOST = 5\n")
+    edit("rl/early_stops.py", "PATIENCE = 5", "from .limits import MOST\nPATIENCE = MOST")
+    assert edit("rl/limits.py", "5", "6") == {"train_shopper"}
+
+
+def test_a_digest_is_the_same_on_every_python(tmp_path):
+    (file := tmp_path / "m.py").write_text(
+        'def f(x: int = 1):\n    return [f"{x!r:>3}é", *x[1:]]\n'
+    )
+    assert code_digest._read(file)[0] == "dfd9f193902b66f2"
+
+
+def test_a_job_refuses_an_input_that_changed_while_it_waited(tmp_path):
     (problems := tmp_path / "own.jsonl").write_text('{"problem": "1+1", "answer": 2}')
     plan = plan_of(tiny(tmp_path, "collab", collab={"sources": {"pens": str(problems)}}))
     run = runs_of(plan, "draw_sample")[0]
-    prepare(plan, run)
     problems.write_text('{"problem": "1+1", "answer": 3}')
     with pytest.raises(SnakelmError, match="jsonl: changed after this run was planned"):
         compute(plan, run)
-    code("collab/sample.py", lambda text: text + "\nCHANGED = 1\n")
+    run.order["code"] = "of an earlier day"
     with pytest.raises(SnakelmError, match="The code changed"):
         compute(plan, run)
-
-
-def test_a_harmless_change_keeps_results_and_is_recorded(tmp_path, code):
-    config = tiny(tmp_path, "webshop")
-    run, before = runs_of(run_all(config), "train_shopper")[0], folders(config)
-    code("webshop/early_stops.py", lambda text: text + "\nCHANGED = 1\n")
-    cli.keep(plan_of(config), [], "an unused constant")
-    assert folders(config) == before
-    assert (
-        json.loads(Path(run.folder, "result.json").read_text())["kept_after"][0]["reason"]
-        == "an unused constant"
-    )
-
-
-def test_status_lists_runs_and_prune_asks_first(tmp_path):
-    run_all(tiny(tmp_path, "webshop"))
-    (file := tmp_path / "config.json").write_text(
-        json.dumps(tiny(tmp_path, "webshop", webshop={"filters": "topk25,topp09"}))
-    )
-
-    def snakelm(command, answer=""):
-        arguments = [sys.executable, "-m", "snakelm.cli", command, "--configfile", file]
-        environment = os.environ | {"PYTHONPATH": str(paths.LIBRARY)}
-        return subprocess.run(
-            arguments, input=answer, text=True, capture_output=True, check=True, env=environment
-        ).stdout
-
-    states = {
-        line.split()[3].split("-")[0]: line.split()[0]
-        for line in snakelm("status").splitlines()
-        if " MB " in line
-    }
-    assert (states["train_shopper/topk25"], states["train_shopper/topp09"]) == (
-        "finished",
-        "waiting",
-    )
-    assert (
-        "val-env/WebShop/success" in snakelm("prune")
-        and len(list(tmp_path.glob("store/train_shopper/*"))) == 2
-    )
-    snakelm("prune", "y\n")
-    assert [folder.name[:6] for folder in tmp_path.glob("store/train_shopper/*")] == ["topk25"]
-
-
-def test_planning_imports_no_torch(tmp_path):
-    script = f"import sys, support; support.plan_of(support.tiny({str(tmp_path)!r}))\n"
-    script += "assert 'torch' not in sys.modules"
-    environment = os.environ | {"PYTHONPATH": f"{paths.LIBRARY}:{PROJECT / 'tests'}"}
-    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0

@@ -11,12 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snakelm.plan.paths import LIBRARY, PROJECT, script_of
 from snakelm.runtime.deadline import slurm_seconds
+from snakelm.runtime.paths import LIBRARY, PROJECT, script_of
 from snakelm.runtime.signals import SUBMITTED
 from support import (
     IMPATIENT,
     ask,
+    compute,
     lines_of,
     plan_of,
     prepare,
@@ -64,6 +65,7 @@ def test_stages_save_by_the_clock_go_on_and_are_not_submitted_twice(slurm, tmp_p
     tuning, sessions = (
         prepare(plan, *runs_of(plan, s)) for s in ("finetune_encoder", "run_sessions")
     )
+    compute(plan, *runs_of(plan, "check_tasks"))
     sharded = prepare(by_hand, *runs_of(by_hand, "train_shopper"))
     logs = {tuning: "metrics.jsonl", sessions: "sessions.jsonl", sharded: "metrics.jsonl"}
 
@@ -72,7 +74,6 @@ def test_stages_save_by_the_clock_go_on_and_are_not_submitted_twice(slurm, tmp_p
 
     (file := tmp_path / "config.json").write_text(json.dumps(config))
     limits = "--set-resources", "finetune_encoder:runtime=2", "run_sessions:runtime=2"
-    limits += "finetune_encoder:slurm_partition=gpuA100x4", "run_sessions:slurm_partition=gpuH200x8"
     command = [*map(str, IMPATIENT), "--retries=0", *limits, "--configfile", file, "--nolock"]
     # Without Snakemake's launcher, which starts several ranks only on GPUs.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
@@ -103,7 +104,7 @@ def test_stages_save_by_the_clock_go_on_and_are_not_submitted_twice(slurm, tmp_p
             ask(slurm, "scancel", "--me")
     for folder in logs:
         assert not attempts(folder)[0].get("killed")
-    log = (tmp_path / f"r/logs/finetune_encoder/{tuning.name}.log").read_text()
+    log = (tmp_path / "r/logs/finetune_encoder/one_motif/evolen/lr0.001-seed1.log").read_text()
     step = re.search(r"saved step (\d+)", log)[1]
     assert f"resuming after step {step}\n" in log
     assert f"resuming after step {saved[sharded] - 1}\n" in (sharded / "train.log").read_text()

@@ -13,16 +13,16 @@ from naive_grpo import plain_model
 from snakelm.errors import InputError
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.models import load_tokenizer
-from snakelm.plan.runs import read_prompts
-from snakelm.plan.settings.webshop import PROMPT_FIELDS, Catalogue, Episodes
+from snakelm.rl.early_stops import stop_reason
+from snakelm.runtime.prompts import read_prompts
 from snakelm.train.episodes import given_reply
-from snakelm.webshop.agent import Agent, parse_reply
-from snakelm.webshop.browser import Browser, parse_action
-from snakelm.webshop.build import write_shop
-from snakelm.webshop.catalogue import Shop
-from snakelm.webshop.early_stops import stop_reason
-from snakelm.webshop.products import parse_prices
-from snakelm.webshop.search import stored_length
+from snakelm.webshop.settings import PROMPT_FIELDS, Catalogue, Episodes
+from snakelm.webshop.shop.browser import Browser, parse_action
+from snakelm.webshop.shop.build import write_shop
+from snakelm.webshop.shop.catalogue import Shop
+from snakelm.webshop.shop.products import parse_prices
+from snakelm.webshop.shop.search import stored_length
+from snakelm.webshop.shopper.agent import Agent, parse_reply
 from support import compute, launch, lines_of, plan_of, prepare, rows_of, run_all, runs_of, tiny
 
 # A random model earns equal returns, so the entropy bonus is what moves its weights.
@@ -42,7 +42,7 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shop(built):
-    return Shop(Path(built.folder))
+    return Shop(built.folder / "index")
 
 
 def play(tiny_model, shop, replies, **settings):
@@ -156,7 +156,7 @@ def test_a_collapsed_run_stops_says_why_and_keeps_its_checkpoint(tmp_path):
         <= float(row["test_success"])
         < float(row["test_success_high"])
     )
-    folder = Path(runs_of(plan, "train_shopper")[0].folder)
+    folder = runs_of(plan, "train_shopper")[0].folder
     assert (folder / "checkpoints/step-00000005/manifest.json").exists()
     assert plain_model(folder / "model").config.tie_word_embeddings
     name = tmp_path / "logs/webshop_release_combos/webshop-release-GRPO-topp09-linear-tiny-lm-2x2"
@@ -197,7 +197,7 @@ def test_two_ranks_make_the_update_of_one(tmp_path):
                 == 0
             )
     one, two = map(last_weights, folders)
-    start = load_file(Path(run.inputs["model"].path, "model.safetensors"))["model.norm.weight"]
+    start = load_file(Path(run.inputs["model"], "model.safetensors"))["model.norm.weight"]
     assert (one["weights/lm.model.norm.weight"] - start).abs().max() > 1e-4
     torch.testing.assert_close(one, two, atol=1e-6, rtol=1e-3)
 
@@ -228,8 +228,19 @@ def test_more_steps_continue_the_shorter_run_and_give_the_longer_ones_result(tmp
     ],
 )
 def test_a_bad_product_file_is_named_with_its_cause(built, tmp_path, damage, message):
-    files = {name: Path(item.path) for name, item in built.inputs.items()}
+    files = built.inputs
     bad = tmp_path / "bad.json"
     bad.write_text(damage(files["products"].read_text()), encoding="utf-8-sig")
     with pytest.raises(InputError, match=f"bad.json: .*{message}"):
         write_shop(tmp_path, files | {"products": bad}, Catalogue())
+
+
+def test_a_template_that_opens_the_thinking_tag_does_not_get_it_twice(tiny_model, shop, tmp_path):
+    tokenizer = load_tokenizer(tiny_model)
+    tokenizer.chat_template += "{% if add_generation_prompt %}<think>\n{% endif %}"
+    tokenizer.save_pretrained(tmp_path)
+    episode, contexts, chat = play(tmp_path, shop, [answer("search[lamp]")], max_turns=2)
+    assert chat.tokenizer.decode(contexts[0]).endswith("assistant\n<think>\n")
+    assert episode.record["turns"][0]["valid"] and episode.record["missed"] == [
+        "nothing was bought"
+    ]

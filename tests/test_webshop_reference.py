@@ -4,14 +4,14 @@ import json
 import numpy as np
 import pytest
 
-from snakelm.plan.settings.training import GroupFilter
-from snakelm.plan.settings.webshop import PRESETS, Catalogue
-from snakelm.train import filters
-from snakelm.webshop.browser import Browser
-from snakelm.webshop.build import write_shop
-from snakelm.webshop.catalogue import Shop
-from snakelm.webshop.goals import Goal
-from snakelm.webshop.score import COLOURS, score
+from snakelm.rl import filters
+from snakelm.rl.settings import GroupFilter
+from snakelm.webshop.settings import PRESETS, Catalogue
+from snakelm.webshop.shop.browser import Browser
+from snakelm.webshop.shop.build import write_shop
+from snakelm.webshop.shop.catalogue import Shop
+from snakelm.webshop.shop.goals import Goal
+from snakelm.webshop.shop.score import COLOURS, score
 from support import lines_of
 
 pytestmark = [pytest.mark.reference, pytest.mark.xdist_group("shop")]

@@ -2,24 +2,30 @@
 
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
 
+from snakelm.config import STUDIES, load_settings, read_config
 from snakelm.errors import SnakelmError
-from snakelm.plan.paths import PROJECT
-from snakelm.plan.planner import load_settings, read_config
-from snakelm.plan.settings.page import settings_page
-from support import TINY, plan_of, rows_of, run_all, snakemake, tiny
+from snakelm.runtime.paths import PROJECT
+from snakelm.settings_page import settings_page
+from support import DELTA, TINY, job_counts, plan_of, rows_of, runs_of, snakemake, tiny
+
+STABLE_PATHS = [
+    *(f"dna/runs/one_motif/evolen/lr0.001/seed1/{n}" for n in ("result.json", "model/config.json")),
+    *(f"dna/runs/one_motif/evolen/lr0.001/seed2/predictions-{n}.csv" for n in ("dev", "test")),
+    "dna/selected/one_motif/model/model.safetensors",
+    *(f"collab/runs/default/vanilla/seed0/{name}.jsonl" for name in ("sessions", "grades")),
+    *(f"collab/reflector/seed0/{name}/model/config.json" for name in ("sft", "grpo")),
+    *(
+        f"webshop/runs/default/topk25/seed0/{n}"
+        for n in ("result.json", "model", "metrics.jsonl", "episodes")
+    ),
+]
 
 
-def job_counts(output):
-    table = output.rpartition("Job stats:")[2].partition("total")[0]
-    return {name: int(count) for name, count in re.findall(r"^(\w+) +(\d+)$", table, re.MULTILINE)}
-
-
-def test_the_tiny_config_runs_once_and_a_new_seed_runs_alone(tmp_path):
+def test_the_tiny_config_runs_once_and_fills_the_stable_paths(tmp_path):
     results = tmp_path / "with space"
     config = tiny(results, wandb={"mode": "offline"})
     status, output = snakemake(config=config)
@@ -31,38 +37,9 @@ def test_the_tiny_config_runs_once_and_a_new_seed_runs_alone(tmp_path):
             list(folder.glob("wandb/offline-run-*/*.wandb"))
             and (folder / "metrics.jsonl").stat().st_size
         )
-    assert len(list(results.glob("store/judge_pack/*/done"))) == 1
+    for path in STABLE_PATHS:
+        assert (results / path).exists(), path
     assert "Nothing to be done" in snakemake(config=config)[1]
-
-    status, output = snakemake("--config", "dna={seeds: [1, 2, 7]}", config=config)
-    assert job_counts(output) == {
-        "finetune_encoder": 1,
-        "tabulate_dna": 1,
-        "write_report": 1,
-        "all": 1,
-    }
-    assert [row["seed"] for row in rows_of(results / "dna/runs.csv")] == ["1", "2", "7"]
-    # Undone, only the tables go back.
-    assert job_counts(snakemake(config=config)[1]) == {
-        "tabulate_dna": 1,
-        "write_report": 1,
-        "all": 1,
-    }
-    assert len(rows_of(results / "dna/runs.csv")) == 2
-
-
-def test_deleted_tables_and_metadata_cost_no_training(tmp_path):
-    config = tiny(tmp_path / "results", "webshop")
-    run_all(config)
-    shutil.rmtree(tmp_path / "results/webshop")
-    status, output = snakemake(
-        "--snakefile", PROJECT / "Snakefile", "--directory", tmp_path, config=config, cwd=tmp_path
-    )
-    assert status == 0, output
-    assert set(job_counts(output)) <= {"tabulate_webshop", "write_report", "all"}
-    assert len(rows_of(tmp_path / "results/webshop/runs.csv")) == 2
-    (tmp_path / "results/webshop/curves.csv").unlink()
-    assert snakemake(config=config)[0] == 0 and rows_of(tmp_path / "results/webshop/curves.csv")
 
 
 @pytest.mark.parametrize("profile", ["delta", "slurm"])
@@ -72,7 +49,7 @@ def test_the_full_config_dry_runs_offline_and_says_what_it_reserves(tmp_path, pr
     assert status == 0, output
     assert job_counts(output)["train_shopper"] == 4 and "threads: 32" in output
     assert (
-        "webshop: 5 SLURM jobs, 96 GPU-hours" + ", 300 Delta service units" * (profile == "delta")
+        "webshop: 9 SLURM jobs, 100 GPU-hours" + ", 304 Delta service units" * (profile == "delta")
         in output
     )
     assert 400 < int(re.search(r"Disk: about (\d+) GB", output)[1]) < 500
@@ -88,7 +65,7 @@ def test_a_large_sweep_is_tens_of_jobs(tmp_path):
         "results": str(tmp_path / "r"),
         "dna": dna | {"models": {"a": "hf://a/a", "b": "hf://a/b"}},
     }
-    assert "dna: 27 SLURM jobs" in snakemake("-n", "--profile", "profiles/delta", config=config)[1]
+    assert "dna: 27 SLURM jobs" in snakemake("-nq", "rules", *DELTA, config=config)[1]
 
 
 def test_without_a_gpu_the_full_config_stops_and_points_to_the_demo(tmp_path):
@@ -178,17 +155,21 @@ def test_a_key_set_twice_is_refused(tmp_path):
 def test_the_other_configs_plan(tmp_path, name, monkeypatch):
     monkeypatch.chdir(PROJECT)
     plan = plan_of(read_config(PROJECT / f"config/{name}.yaml") | {"results": str(tmp_path)})
-    assert list(plan.tables) == ["dna", "collab", "webshop", "report"]
+    assert runs_of(plan, "write_report")[0].order["settings"]["runs"]["studies"] == list(STUDIES)
 
 
 def test_the_workflow_works_as_a_module(tmp_path):
     (tmp_path / "Snakefile").write_text(
         f"module lm:\n    snakefile: {str(PROJECT / 'Snakefile')!r}\n    config: config['lm']\n\n"
-        "use rule * from lm as lm_*\n"
+        "use rule * from lm as lm_*\n\n"
+        "rule count:\n    input: 'out/webshop/runs.csv'\n    output: 'count.txt'\n"
+        "    shell: 'wc -l < {input} > {output}'\n"
     )
     inner = tiny("out", "webshop", webshop={"warm_start": None, "filters": "topk25", "steps": 1})
-    status, output = snakemake(
-        "lm_all", "--cores", 2, config={"results": str(tmp_path / "c"), "lm": inner}, cwd=tmp_path
-    )
+    outer = {"results": str(tmp_path / "c"), "lm": inner}
+    status, output = snakemake("--cores", 2, config=outer, cwd=tmp_path)
     assert status == 0, output
     assert len(rows_of(tmp_path / "out/webshop/runs.csv")) == 1
+    inner["webshop"] |= {"filters": "topk25,nofilter", "test_episodes": 0}
+    status, output = snakemake("count.txt", "--cores", 2, config=outer, cwd=tmp_path)
+    assert status == 0 and (tmp_path / "count.txt").read_text() == "3\n", output

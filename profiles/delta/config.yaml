@@ -10,22 +10,13 @@ slurm-requeue: true
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 10
 
+# Where each kind of job goes. To resize one rule, name it under set-resources and set-threads.
 default-resources:
   slurm_partition: cpu
-  # Where CPU rules go if the allocation has no CPU account: the cheapest GPUs.
+  small_gpu_partition: gpuA100x4
+  large_gpu_partition: gpuH200x8
+  # For CPU jobs, if the allocation has no CPU account: the cheapest GPUs.
   spare_gpu_partition: gpuA40x4
-  # Small runs per job. The threads of finetune_pack say how many share the GPU at a time.
+  # Small runs in one job, and how many of them share its GPU at a time.
   runs_per_pack: 24
-
-set-resources:
-  pretrain_encoder: &a100 {slurm_partition: gpuA100x4}
-  finetune_encoder: *a100
-  finetune_pack: *a100
-  label_sequences: *a100
-  run_sessions: &h200 {slurm_partition: gpuH200x8}
-  fit_reflector: *h200
-  reinforce_reflector: *h200
-  judge_sessions: *a100
-  judge_pack: *a100
-  warm_start_shopper: *h200
-  train_shopper: *h200
+  runs_per_gpu: 3

@@ -2,11 +2,9 @@
 # A rule that asks for more GPUs than there are gets all of them.
 executor: local
 default-resources:
-  # Fine-tuning runs per job; each job takes one GPU.
-  runs_per_pack: 16
+  # Fine-tuning runs that share a GPU at a time.
+  runs_per_gpu: 3
 set-threads:
-  # Fine-tuning runs on a GPU at a time.
-  finetune_pack: 3
   warm_start_shopper: 32
   train_shopper: 32
 set-resources:

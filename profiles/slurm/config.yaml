@@ -7,22 +7,11 @@ retries: 2
 slurm-requeue: true
 slurm-status-command: squeue
 
+# Where each kind of job goes. To resize one rule, name it under set-resources and set-threads.
 default-resources:
   slurm_partition: cpu  # edit
+  small_gpu_partition: gpu  # edit: 24 GB or more
+  large_gpu_partition: gpu  # edit: 80 GB or more
+  # Small runs in one job, and how many of them share its GPU at a time.
   runs_per_pack: 24
-
-# To change a rule's size, add `gpu`, `mem_mb` or `runtime` here, and its cores under set-threads.
-set-resources:
-  pretrain_encoder: &gpu
-    slurm_partition: gpu  # edit
-  finetune_encoder: *gpu
-  finetune_pack: *gpu
-  label_sequences: *gpu
-  run_sessions: *gpu
-  fit_reflector: *gpu
-  reinforce_reflector: *gpu
-  judge_sessions: *gpu
-  judge_pack: *gpu
-  # These two take one GPU of 80 GB or more. On smaller ones, give each `gpu: 4`.
-  warm_start_shopper: *gpu
-  train_shopper: *gpu
+  runs_per_gpu: 3

@@ -1,7 +1,10 @@
-# Joins the plan to Snakemake. A run's fingerprint is in its output's path, so rules need no params.
+# The settings, and the three functions that join a rule to the store: sources, recipe and order.
+import gc
 import os
+import re
 import sys
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 LIBRARY = str(Path(str(workflow.current_basedir)).resolve().parent / "lib")
@@ -10,14 +13,29 @@ sys.path.insert(0, LIBRARY)
 for variable, folder in (("PYTHONPATH", LIBRARY), ("PATH", os.path.dirname(sys.executable))):
     os.environ[variable] = os.pathsep.join(filter(None, [folder, os.environ.get(variable)]))
 
-from snakelm.errors import SnakelmError
-from snakelm.plan.planner import known_tables, load_settings, make_plan, read_config
-from snakelm.plan.site import Site
-from snakelm.runtime.devices import visible_gpus
-from snakelm.runtime.signals import SUBMITTED
+from snakemake.io import apply_wildcards
 
-LAUNCH = "python -P -m snakelm.launch {output.done:q} --threads {threads} --log {log:q}"
-LAUNCH_ON_GPUS = f"{LAUNCH} --gpus {{resources.gpu}}"
+from snakelm.config import load_settings, read_config
+from snakelm.errors import SnakelmError
+from snakelm.preflight.jobs import LISTING
+from snakelm.runtime.devices import visible_gpus
+from snakelm.runtime.digests import canonical
+from snakelm.runtime.invocation import CLOCK, Invocation, config_of, shows, wind_clock
+from snakelm.runtime.recipe import Run, Setup
+from snakelm.runtime.settings import Listing
+from snakelm.runtime.signals import SUBMITTED
+from snakelm.runtime.site import Site
+from snakelm.runtime.store import require_current_format
+
+# A large graph is millions of objects that all stay, and collecting took a third of its time.
+gc.set_threshold(1_000_000)
+# A variable for each use of this workflow as a module.
+INVOCATION = f"SNAKELM_INVOCATION_{__name__ or ''}"
+ON_CPU = (
+    "python -P -m snakelm.runtime.launch <<< {params.order:q}"
+    " --rule {rule} --log {log:q} --threads {threads}"
+)
+ON_GPUS = ON_CPU + " --gpus {resources.gpu}"
 
 
 @contextmanager
@@ -26,72 +44,139 @@ def plain_errors():
         yield
     except SnakelmError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
-        raise SystemExit(1) from None
+        # Snakemake would wrap even SystemExit in a traceback.
+        os._exit(1)
 
 
 with plain_errors():
-    for file in workflow.overwrite_configfiles if workflow.is_main_process else ():
-        read_config(Path(file))
-    settings = load_settings(
-        config, from_file=bool(workflow.overwrite_configfiles or workflow.configfiles)
-    )
+    if workflow.is_main_process:
+        for file in workflow.overwrite_configfiles:
+            read_config(Path(file))
+        from_file = bool(workflow.overwrite_configfiles or workflow.configfiles)
+        settings = load_settings(config, from_file)
+        if LISTING not in os.environ:
+            require_current_format(settings.results)
+        wind_clock()
+    else:
+        settings = load_settings(config_of(os.environ[INVOCATION]), from_file=True)
     defaults = workflow.resource_settings.default_resources or {}
-    site = Site(
-        settings, {name: defaults[name].raw for name in defaults.keys()}, workflow.remote_exec
-    )
-    plan = make_plan(settings, site)
+    defaults = {name: defaults[name].raw for name in defaults.keys()}
+    site = Site(settings.account, settings.device, defaults, workflow.remote_exec)
+    setup = Setup(settings.results, site.device, settings.engine, settings)
 
-if site.inside_job:
+RESULTS, LOGS, STUDIES = settings.results, f"{settings.results}/logs", settings.studies
+
+if workflow.remote_exec:
     os.environ[SUBMITTED] = "1"
 elif site.is_cluster and workflow.is_main_process:
     # profiles/default limits cores to this machine's, which would shrink every submitted job.
     workflow.resource_settings.cores = None
     workflow.register_resource("_cores", None)
-elif not site.is_cluster and visible_gpus() and "gpu" not in workflow.global_resources.keys():
-    workflow.register_resource("gpu", len(visible_gpus()))
+gpus_here = 1 if site.is_cluster else len(visible_gpus())
+if gpus_here:
+    workflow.register_resource("slots", site.runs_per_gpu * gpus_here)
+if gpus_here and not site.is_cluster and "gpu" not in workflow.global_resources.keys():
+    workflow.register_resource("gpu", gpus_here)
+
+
+resource_scopes:
+    slots="local",
+
+
+wildcard_constraints:
+    seed=r"0|[1-9]\d*",
+
+
+def one_of(names):
+    return "|".join(map(re.escape, sorted(names))) or "(?!)"
 
 
 def minutes(usual):
     return min(usual, settings.max_job_minutes or usual)
 
 
-def done(stage):
-    return f"{plan.results}/store/{stage}/{{run,[^/]+}}/done"
+def named(stage, describe):
+    describe.__name__ = stage
+    return describe
 
 
-def log_of(stage):
-    return f"{plan.results}/logs/{stage}/{{run}}.log"
+def tables(study, *names):
+    return {name: report(f"{RESULTS}/{study}/{name}.csv", category=study) for name in names}
 
 
-def markers(run):
-    return [ancient(earlier.done) for earlier in plan.needs(run)]
+def figures(study, *names):
+    files = {name: f"{RESULTS}/figures/{study}-{name}" for name in names}
+    return {f"{name}_pdf": f"{file}.pdf" for name, file in files.items()} | {
+        f"{name}_svg": report(f"{file}.svg", category=study) for name, file in files.items()
+    }
 
 
-def upstream(stage):
-    def of_run(wildcards):
-        folder = f"{plan.results}/store/{stage}/{wildcards.run}"
-        return [] if site.inside_job else markers(plan.run_at(folder))
-
-    return of_run
-
-
-def tables_of(*names):
-    def of_target(wildcards):
-        for name in set(names) - plan.tables.keys():
-            with plain_errors():
-                raise SnakelmError(f"{name}: the config has no such section")
-        # With the runs themselves, so that one that was deleted is computed again.
-        files = [plan.tables[name].done for name in names]
-        files += [table for name in names for table in known_tables(plan, name)]
-        files += [f"{plan.results}/figures"] * ("report" in names)
-        return files + [marker for name in names for marker in markers(plan.tables[name])]
-
-    return of_target
+@cache
+def invocation():
+    """None unless this process starts jobs. Not in `onstart`, which a module does not have."""
+    if not workflow.is_main_process or not workflow.executor_plugin or workflow.dryrun:
+        return None
+    asked = workflow.dag_settings
+    forced = [*asked.forcerun, *(asked.targets if asked.forcetargets else ())]
+    forced = [*map(str, forced), *map(os.path.abspath, forced), *["*"] * asked.forceall]
+    started = Invocation(RESULTS, settings.model_dump(mode="json", exclude_unset=True), forced)
+    os.environ[INVOCATION] = str(started.file)
+    return started
 
 
-def table_files(name):
-    files = {"done": plan.tables[name].done}
-    if name == "report":
-        figures = directory(f"{plan.results}/figures")
-        files["figures"] = report(figures, patterns=["{figure}.svg"], category="figures")
-    return files | {"tables": [report(table, category=name) for table in known_tables(plan, name)]}
+@cache
+def described(describe, *wildcards):
+    with plain_errors():
+        run = describe(**dict(wildcards))
+        return run, setup.recipe(describe.__name__, run)
+
+
+def sources(describe, folder):
+    """The files that the config names for a job. Of a user's own, only the digest counts."""
+
+    def of_job(wildcards):
+        run, wanted = described(describe, *wildcards.items())
+        declared = {source.declared: source.is_outside for source in run.sources.values()}
+        files = [ancient(file) if is_outside else file for file, is_outside in declared.items()]
+        if not workflow.is_main_process:
+            return files
+        with plain_errors():
+            if invocation():
+                invocation().expect(wanted)
+        result = apply_wildcards(f"{folder}/result.json", wildcards)
+        return [*files, ancient(CLOCK) if shows(result, wanted) else CLOCK]
+
+    return of_job
+
+
+def recipe(describe):
+    """All that decides a job's result. Snakemake reruns the job when this changes."""
+    return lambda wildcards: canonical(described(describe, *wildcards.items())[1])
+
+
+def order(describe):
+    """All that the job's command needs. Snakemake does not track a param made from files."""
+
+    def of_job(wildcards, input, output):
+        run, wanted = described(describe, *wildcards.items())
+        where = {"invocation": os.environ.get(INVOCATION), "runs_per_gpu": site.runs_per_gpu}
+        given = setup.order(run, wanted, dict(input.items()), dict(output.items()))
+        given.update(where)
+        return given
+
+    return of_job
+
+
+def packed(name):
+    """On a cluster, the due jobs of a rule go into SLURM jobs of `runs_per_pack` each."""
+
+    def of_job(wildcards):
+        group = name.format(**wildcards)
+        # Neither setting reaches a submitted job, which would run its members one by one, and
+        # stop at the first that fails. Both are None while this file is read.
+        workflow.group_settings.group_components.setdefault(group, site.runs_per_pack)
+        if not workflow.is_main_process:
+            workflow.execution_settings.keep_going = True
+        return group if site.is_cluster else None
+
+    return of_job

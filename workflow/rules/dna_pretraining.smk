@@ -4,100 +4,116 @@
 rule stratify_genome:
     """Divide the genome into conserved, neutral and accelerated regions."""
     input:
-        upstream("stratify_genome"),
+        wait_for=ancient(TASKS_CHECKED),
+        sources=sources(dna.stratify_genome, STRATA),
     output:
-        done=done("stratify_genome"),
+        regions=f"{STRATA}/regions.csv",
+        result=f"{STRATA}/result.json",
     log:
-        log_of("stratify_genome"),
+        f"{LOGS}/stratify_genome.log",
     threads: 1
     resources:
         **site.cpu_job(),
         mem_mb=16_000,
         runtime=minutes(240),
+    params:
+        recipe=recipe(dna.stratify_genome),
+        order=order(dna.stratify_genome),
     shell:
-        LAUNCH
+        ON_CPU
 
 
 rule learn_merges:
     """Learn BPE merges from the genome, or from one kind of region."""
     input:
-        upstream("learn_merges"),
+        unpack(strata_of_pool),
+        wait_for=ancient(TASKS_CHECKED),
+        sources=sources(dna.learn_merges, MERGES),
     output:
-        done=done("learn_merges"),
+        merges=f"{MERGES}/tokenizer.json",
+        result=f"{MERGES}/result.json",
     log:
-        log_of("learn_merges"),
+        f"{LOGS}/learn_merges/{{pool}}.log",
+    wildcard_constraints:
+        pool="genome|conserved|neutral|accelerated",
     threads: 4
     resources:
         **site.cpu_job(),
         mem_mb=16_000,
         runtime=minutes(120),
+    params:
+        recipe=recipe(dna.learn_merges),
+        order=order(dna.learn_merges),
     shell:
-        LAUNCH
+        ON_CPU
 
 
 rule build_tokenizer:
     """Cut the merges to size, and combine the pools."""
     input:
-        upstream("build_tokenizer"),
+        unpack(merges_of_pools),
+        sources=sources(dna.build_tokenizer, TOKENIZER),
     output:
-        done=done("build_tokenizer"),
+        tokenizer=f"{TOKENIZER}/tokenizer.json",
+        result=f"{TOKENIZER}/result.json",
     log:
-        log_of("build_tokenizer"),
+        f"{LOGS}/build_tokenizer/{{model}}.log",
+    wildcard_constraints:
+        model=one_of(name for name, model in dna.models.items() if model.tokenizer),
     localrule: True
     threads: 1
     resources:
         mem_mb=1_000,
         runtime=minutes(5),
+    params:
+        recipe=recipe(dna.build_tokenizer),
+        order=order(dna.build_tokenizer),
     shell:
-        LAUNCH
+        ON_CPU
 
 
 rule build_corpus:
     """Cut the tokenised genome into training windows."""
     input:
-        upstream("build_corpus"),
+        unpack(new_tokenizer),
+        wait_for=ancient(TASKS_CHECKED),
+        sources=sources(dna.build_corpus, CORPUS),
     output:
-        done=done("build_corpus"),
+        corpus=directory(f"{CORPUS}/corpus"),
+        result=f"{CORPUS}/result.json",
     log:
-        log_of("build_corpus"),
+        f"{LOGS}/build_corpus/{{model}}.log",
     threads: 8
     resources:
         **site.cpu_job(),
         mem_mb=8_000,
         runtime=minutes(240),
+    params:
+        recipe=recipe(dna.build_corpus),
+        order=order(dna.build_corpus),
     shell:
-        LAUNCH
+        ON_CPU
 
 
 rule pretrain_encoder:
     """Pre-train a BERT by masked-token prediction."""
     input:
-        upstream("pretrain_encoder"),
+        corpus=rules.build_corpus.output.corpus,
+        sources=sources(dna.pretrain_encoder, PRETRAINED),
     output:
-        done=done("pretrain_encoder"),
+        model=directory(f"{PRETRAINED}/model"),
+        result=f"{PRETRAINED}/result.json",
     log:
-        log_of("pretrain_encoder"),
+        f"{LOGS}/pretrain_encoder/{{model}}.log",
+    wildcard_constraints:
+        model=one_of(name for name, model in dna.models.items() if model.pretraining),
     threads: 32
     resources:
-        **site.gpu_job(4),
+        **site.gpu_job("small", 4),
         mem_mb=120_000,
         runtime=minutes(1440),
+    params:
+        recipe=recipe(dna.pretrain_encoder),
+        order=order(dna.pretrain_encoder),
     shell:
-        f"{LAUNCH_ON_GPUS} --sharded"
-
-
-rule analyse_tokens:
-    """Describe what each tokenizer makes of motifs, regions and conserved sequence."""
-    input:
-        upstream("analyse_tokens"),
-    output:
-        done=done("analyse_tokens"),
-    log:
-        log_of("analyse_tokens"),
-    threads: 4
-    resources:
-        **site.cpu_job(),
-        mem_mb=8_000,
-        runtime=minutes(240),
-    shell:
-        LAUNCH
+        ON_GPUS + " --sharded"

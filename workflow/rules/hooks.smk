@@ -1,63 +1,72 @@
 # What happens before the first job and after the last.
 import atexit
 
-from snakelm.plan.checks import check_jobs
-from snakelm.plan.cost import describe_cost
-from snakelm.plan.planner import report_so_far
+from snakelm.preflight.checks import check_jobs
+from snakelm.preflight.cost import describe_cost
+from snakelm.preflight.jobs import Planned, save_listing
+
+
+def planned(jobs):
+    """Those of `jobs` that are this workflow's, and not a user's own."""
+    found = []
+    for job in filter(lambda job: "order" in job.params.keys(), jobs):
+        due, whole = workflow.dag.needrun(job), workflow.dag.get_job_group(job) or job
+        size = dict(whole.resources.items()) | {"threads": whole.threads} if due else {}
+        ids = workflow.persistence.external_jobids(job) if due else []
+        submitted_as = str(id(whole)) if "kind" in size else None
+        found.append(Planned(job.params.order, due, size, submitted_as, ids))
+    return found
 
 
 def due_jobs():
-    jobs = [
-        job
-        for job in workflow.dag.needrun_jobs(exclude_finished=False)
-        if os.path.dirname(job.output.get("done", "")) in plan.runs
-    ]
-    return {
-        plan.run_at(os.path.dirname(job.output.done)): dict(job.resources.items())
-        | ({"slurm_partition": None} if job.rule.name in workflow._localrules else {})
-        for job in jobs
-    }
+    return planned(workflow.dag.needrun_jobs(exclude_finished=False))
 
 
-def prepare_due_runs():
-    due = due_jobs()
-    with plain_errors():
-        check_jobs(plan, site, due)
-    for run in due:
-        plan.write_spec(run)
-    if settings.device == "auto":
-        print(f"device: auto is {site.device} here", file=sys.stderr)
-    if site.is_cluster:
-        print(describe_cost(plan, due), file=sys.stderr)
+def report_so_far():
+    """If the report's own rule has not run, write the page for whatever has finished."""
+    from snakelm.report.page import write_interim_page
+
+    unfinished = planned(workflow.dag.needrun_jobs())
+    ran = {job.order["stage"] for job in planned(workflow.dag.finished_jobs)}
+    if (unfinished or ran) and "write_report" not in ran:
+        checked = {job.rule.name.rpartition("tabulate_")[2] for job in workflow.dag.jobs}
+        write_interim_page(Path(RESULTS), STUDIES, checked, [job.order for job in unfinished])
 
 
 # A dry run calls no hook.
 @atexit.register
 def sum_up_dry_run():
-    if workflow.dryrun and workflow.dag is not None:
-        due = due_jobs()
-        if site.is_cluster:
-            print(describe_cost(plan, due))
-        try:
-            check_jobs(plan, site, due)
-        except SnakelmError as error:
-            print(f"A real run would be refused here: {error}", file=sys.stderr)
+    if not workflow.dryrun or workflow.dag is None or workflow.scheduler is None:
+        return
+    if LISTING in os.environ:
+        jobs = (job for level in workflow.dag.toposorted() for job in level)
+        return save_listing(settings, planned(jobs))
+    due = due_jobs()
+    if site.is_cluster:
+        print(describe_cost(due))
+    try:
+        check_jobs(settings, site, due)
+    except SnakelmError as error:
+        print(f"A real run would be refused here: {error}", file=sys.stderr)
 
 
-# Not `onstart:`, which Snakemake ignores in a workflow that is used as a module.
-def before_first_job(log, earlier=workflow._onstart):
-    earlier(log)
-    prepare_due_runs()
-
-
-workflow._onstart = before_first_job
+onstart:
+    due = due_jobs()
+    try:
+        check_jobs(settings, site, due)
+    except SnakelmError as error:
+        sys.exit(f"error: {error}")
+    if settings.device == "auto":
+        print(f"device: auto is {site.device} here", file=sys.stderr)
+    if site.is_cluster:
+        print(describe_cost(due), file=sys.stderr)
 
 
 onsuccess:
-    report_so_far(plan)
-    print(f"Results are in {plan.results}/")
+    report_so_far()
+    print(f"Results are in {RESULTS}/")
 
 
 onerror:
-    report_so_far(plan)
-    print(f"{plan.results}/report.html names the runs that failed.")
+    report_so_far()
+    print(f"{RESULTS}/report.html names the runs that failed.")

@@ -1,103 +1,135 @@
 # Inputs that the workflow fetches or makes. They run on the submitting host: jobs are offline.
 
 
+include: "sources_paths.smk"
+
+
 rule download_source:
     """Fetch a model or data files from the hub."""
     input:
-        upstream("download_source"),
+        sources=sources(download_source, HUB),
     output:
-        done=done("download_source"),
+        files=directory(f"{HUB}/files"),
+        result=f"{HUB}/result.json",
     log:
-        log_of("download_source"),
+        f"{LOGS}/download_source/{{repo_type}}s/{{repo}}/{{revision}}{{path}}.log",
+    wildcard_constraints:
+        repo_type="model|dataset",
+        repo="[^/]+/[^/]+",
+        revision="[^/]+",
+        path="(/.+)?",
     localrule: True
     threads: 1
     resources:
         mem_mb=2_000,
         runtime=minutes(120),
+    params:
+        recipe=recipe(download_source),
+        order=order(download_source),
     shell:
-        f"{LAUNCH} --online"
+        ON_CPU + " --online"
 
 
 rule download_url:
     """Fetch one file by its URL."""
     input:
-        upstream("download_url"),
+        sources=sources(download_url, URL),
     output:
-        done=done("download_url"),
+        files=directory(f"{URL}/files"),
+        result=f"{URL}/result.json",
     log:
-        log_of("download_url"),
+        f"{LOGS}/download_url/{{file}}.log",
     localrule: True
     threads: 1
     resources:
         mem_mb=2_000,
         runtime=minutes(120),
+    params:
+        recipe=recipe(download_url),
+        order=order(download_url),
     shell:
-        LAUNCH
+        ON_CPU
 
 
 rule generate_dna:
     """Make the demo's genome, and tasks with planted motifs."""
     input:
-        upstream("generate_dna"),
+        sources=sources(demo("generate_dna"), f"{DEMO}/dna"),
     output:
-        done=done("generate_dna"),
+        files=directory(f"{DEMO}/dna/files"),
+        result=f"{DEMO}/dna/result.json",
     log:
-        log_of("generate_dna"),
-    localrule: True
-    threads: 1
-    resources:
-        mem_mb=1_000,
-        runtime=minutes(5),
-    shell:
-        LAUNCH
-
-
-rule generate_problems:
-    """Make the demo's arithmetic problems."""
-    input:
-        upstream("generate_problems"),
-    output:
-        done=done("generate_problems"),
-    log:
-        log_of("generate_problems"),
-    localrule: True
-    threads: 1
-    resources:
-        mem_mb=1_000,
-        runtime=minutes(5),
-    shell:
-        LAUNCH
-
-
-rule generate_shop:
-    """Make the demo's products."""
-    input:
-        upstream("generate_shop"),
-    output:
-        done=done("generate_shop"),
-    log:
-        log_of("generate_shop"),
-    localrule: True
-    threads: 1
-    resources:
-        mem_mb=1_000,
-        runtime=minutes(5),
-    shell:
-        LAUNCH
-
-
-rule generate_model:
-    """Make a tiny chat model with random weights."""
-    input:
-        upstream("generate_model"),
-    output:
-        done=done("generate_model"),
-    log:
-        log_of("generate_model"),
+        f"{LOGS}/generate_dna.log",
     localrule: True
     threads: 1
     resources:
         mem_mb=2_000,
         runtime=minutes(5),
+    params:
+        recipe=recipe(demo("generate_dna")),
+        order=order(demo("generate_dna")),
     shell:
-        LAUNCH
+        ON_CPU
+
+
+rule generate_problems:
+    """Make the demo's arithmetic problems."""
+    input:
+        sources=sources(demo("generate_problems"), f"{DEMO}/problems"),
+    output:
+        files=directory(f"{DEMO}/problems/files"),
+        result=f"{DEMO}/problems/result.json",
+    log:
+        f"{LOGS}/generate_problems.log",
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        runtime=minutes(5),
+    params:
+        recipe=recipe(demo("generate_problems")),
+        order=order(demo("generate_problems")),
+    shell:
+        ON_CPU
+
+
+rule generate_shop:
+    """Make the demo's products."""
+    input:
+        sources=sources(demo("generate_shop"), f"{DEMO}/shop"),
+    output:
+        files=directory(f"{DEMO}/shop/files"),
+        result=f"{DEMO}/shop/result.json",
+    log:
+        f"{LOGS}/generate_shop.log",
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        runtime=minutes(5),
+    params:
+        recipe=recipe(demo("generate_shop")),
+        order=order(demo("generate_shop")),
+    shell:
+        ON_CPU
+
+
+rule generate_model:
+    """Make a tiny chat model with random weights."""
+    input:
+        sources=sources(demo("generate_model"), f"{DEMO}/model"),
+    output:
+        files=directory(f"{DEMO}/model/files"),
+        result=f"{DEMO}/model/result.json",
+    log:
+        f"{LOGS}/generate_model.log",
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        runtime=minutes(5),
+    params:
+        recipe=recipe(demo("generate_model")),
+        order=order(demo("generate_model")),
+    shell:
+        ON_CPU

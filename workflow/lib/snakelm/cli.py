@@ -6,15 +6,16 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from snakelm.errors import SnakelmError
-from snakelm.plan.harmless import declare_harmless
-from snakelm.plan.paths import DEFAULT_CONFIG, LIBRARY, PROJECT
-from snakelm.plan.planner import load_settings, make_plan, read_config
-from snakelm.plan.runs import Plan
-from snakelm.plan.site import Site
-from snakelm.runtime.files import remove
-from snakelm.runtime.inventory import Stored, stored_runs
+from snakelm.preflight.jobs import Graph, read_graph, snakemake
+from snakelm.runtime.paths import DEFAULT_CONFIG, LIBRARY, PROJECT
+from snakelm.runtime.store import RESULT, needs_upgrade, publish, require_current_format
+from snakelm.upkeep.keep import keep_runs
+from snakelm.upkeep.prune import prune, status, undisturbed
+from snakelm.upkeep.reach import runs_of
+from snakelm.upkeep.upgrade import upgrade
 
 PROJECT_FILES = ("Snakefile", "config", "profiles", "workflow/rules", "workflow/scripts")
 
@@ -53,66 +54,57 @@ def bigcodebench(folder: Path) -> None:
     print(f"Done. The config needs: collab: {{sandbox: {{python: {python}}}}}")
 
 
-def _plans(configfile: Path) -> list[Plan]:
-    """Under `device: auto`, runs may have been made on either kind of device."""
-    settings = load_settings(read_config(configfile), from_file=True)
-    devices = ("cuda", "cpu") if settings.device == "auto" else (settings.device,)
-    each = [settings.model_copy(update={"device": device}) for device in devices]
-    return [make_plan(own, Site(own, {"runs_per_pack": 1}, inside_job=False)) for own in each]
+def _configs(arguments: argparse.Namespace, *more: str) -> list[list[str]]:
+    """Snakemake's arguments for each config."""
+    shared = ["--profile", arguments.profile] if arguments.profile else []
+    shared += ["--config", *keys] if (keys := [*arguments.config, *more]) else []
+    files = arguments.configfile or [[]]
+    return [[*["--configfile"] * bool(own), *map(str, own), *shared] for own in files]
 
 
-def _show(runs: list[Stored]) -> None:
-    for run in runs:
-        name = f"{run.folder.parent.name}/{run.folder.name}"
-        notes = filter(None, [run.detail, run.latest_metric])
-        print(f"{run.state:<11} {run.size / 1e6:>9,.1f} MB", name, *notes, sep="  ")
+def _graphs(arguments: argparse.Namespace) -> list[Graph]:
+    graphs = list(map(read_graph, _configs(arguments)))
+    if len({Path(graph.results).resolve() for graph in graphs}) > 1:
+        raise SnakelmError("These configs have different `results` folders; give one at a time.")
+    return graphs
 
 
-def _unreached(plans: list[Plan]) -> list[Stored]:
-    reached = {Path(folder).resolve() for plan in plans for folder in plan.runs}
-    return [run for run in stored_runs(plans[0].results) if run.folder.resolve() not in reached]
+def _upgrade(graph: Graph, config: list[str], reason: str) -> None:
+    print(f"{upgrade(Path(graph.results), reason)} runs are upgraded.")
+    # So that no GPU job is submitted only to fetch a finished run from the store.
+    jobs = read_graph(config).jobs
+    for job, folder in list(runs_of(jobs)):
+        if job.due and folder and (folder / RESULT).exists():
+            publish(folder, job.order)
 
 
-def status(plans: list[Plan]) -> None:
-    folders = dict.fromkeys(
-        folder
-        for plan in plans
-        for folder, run in plan.runs.items()
-        if run not in plan.tables.values()
-    )
-    _show([Stored(Path(folder)) for folder in folders])
-    if others := [run for run in _unreached(plans) if not run.folder.parent.name.endswith("_pack")]:
-        print("\nStored, but not reached by this config (`snakelm prune` removes them):")
-        _show(others)
-
-
-def prune(plans: list[Plan]) -> None:
-    # A queued job has a spec and nothing else yet.
-    unused = [run for run in _unreached(plans) if run.state not in ("running", "waiting")]
-    if not unused:
-        print("Nothing to remove.")
-        return
-    _show(unused)
-    size = sum(run.size for run in unused) / 1e9
-    print(f"Remove these {len(unused)} runs ({size:.2f} GB) for good? [y/N] ", end="", flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        print("Nothing was removed.")
-        return
-    for run in unused:
-        # First what marks it finished, in case the removal is cut short.
-        for part in ("done", "result.json", ""):
-            remove(run.folder / part)
-
-
-def keep(plan: Plan, stages: list[str], reason: str) -> None:
-    known = sorted({run.spec["stage"] for run in plan.runs.values()})
-    for stage in set(stages) - set(known):
+def keep(arguments: argparse.Namespace) -> None:
+    graphs, config = _graphs(arguments), _configs(arguments)[0]
+    known = sorted({job.order["stage"] for job in graphs[0].jobs if job.order["stored"]})
+    for stage in set(arguments.stages) - set(known):
         raise SnakelmError(f"unknown stage {stage}; allowed: {', '.join(known)}")
-    kept = declare_harmless(plan.results, stages or known, reason)
-    print(
-        "\n".join(f"{stage}: {count} runs kept" for stage, count in kept.items())
-        or "No stage's code has changed."
-    )
+    if not needs_upgrade(graphs[0].results):
+        kept = keep_runs(graphs[0], arguments.stages or known, arguments.reason)
+        lines = [f"{stage}: {count} runs kept" for stage, count in kept.items()]
+        print("\n".join(lines) or "No stage's code has changed.")
+        return
+    with undisturbed(graphs):
+        _upgrade(graphs[0], config, arguments.reason)
+    # Stored runs would be fetched again if the checks that their jobs wait for came after them.
+    orders = [job.order for job in graphs[0].jobs if job.order["stage"].startswith("check_")]
+    if checks := [order["outputs"]["result"] for order in orders]:
+        subprocess.call(snakemake(*checks, *config, "--quiet", "all", "--no-hooks"))
+
+
+def inspect(arguments: argparse.Namespace) -> None:
+    graphs = _graphs(arguments)
+    require_current_format(graphs[0].results)
+    if arguments.command == "status":
+        return status(graphs)
+    # Under `device: auto`, runs may have been made on either kind of device.
+    for device in ("cuda", "cpu") if any(graph.device == "auto" for graph in graphs) else ():
+        graphs += map(read_graph, _configs(arguments, f"device={device}"))
+    return prune(graphs)
 
 
 def _arguments() -> argparse.Namespace:
@@ -128,7 +120,14 @@ def _arguments() -> argparse.Namespace:
         ("keep", "keep stored results after a code change that cannot alter them"),
     ):
         command = commands.add_parser(name, help=purpose, description=purpose)
-        command.add_argument("--configfile", type=Path, action="append", help="may be repeated")
+        files: Any = {"dest": "configfile", "action": "append", "type": os.path.abspath}
+        command.add_argument(
+            "--configfile", nargs=1, help="may be repeated, for several configs", **files
+        )
+        command.add_argument("--configfiles", nargs="+", help="laid over one another", **files)
+        command.add_argument("--config", "-C", nargs="+", default=[], metavar="KEY=VALUE")
+        command.add_argument("--profile", type=os.path.abspath)
+        command.add_argument("--directory", "-d", default=".")
     command.add_argument("stages", nargs="*", help="default: every stage whose code has changed")
     command.add_argument("--reason", required=True, help="recorded in each kept result")
     return parser.parse_args()
@@ -141,7 +140,7 @@ def main() -> None:
         and (own_code / "snakelm/cli.py").exists()
         and own_code != LIBRARY
     ):
-        # Fingerprints are those of the project's code, not of the installed package's.
+        # Digests are those of the project's code, not of the installed package's.
         command = [sys.executable, "-P", "-m", "snakelm.cli", *sys.argv[1:]]
         os.execve(sys.executable, command, os.environ | {"PYTHONPATH": str(own_code)})
     try:
@@ -149,10 +148,8 @@ def main() -> None:
             return init(arguments.folder)
         if arguments.command == "bigcodebench":
             return bigcodebench(arguments.folder)
-        plans = [plan for file in arguments.configfile or [DEFAULT_CONFIG] for plan in _plans(file)]
-        if arguments.command == "keep":
-            return keep(plans[0], arguments.stages, arguments.reason)
-        return status(plans) if arguments.command == "status" else prune(plans)
+        os.chdir(arguments.directory)
+        return keep(arguments) if arguments.command == "keep" else inspect(arguments)
     except SnakelmError as error:
         sys.exit(f"error: {error}")
 

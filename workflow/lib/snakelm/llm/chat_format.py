@@ -4,6 +4,7 @@ from typing import Any
 
 from snakelm.errors import SnakelmError
 from snakelm.llm.engine import Message
+from snakelm.llm.thinking import OPENING
 
 SLOT = "\ue000slot\ue000"
 
@@ -16,6 +17,7 @@ class ChatFormat:
         self._markup: dict[tuple[str, ...], list[list[int]]] = {}
         *_, self._between_turns, self._before_reply = self._pieces(("user", "assistant", "user"))
         self.end_of_turn = self._between_turns[0]
+        self.opens_thinking = tokenizer.decode(self._before_reply).rstrip().endswith(OPENING)
 
     def _pieces(self, roles: tuple[str, ...]) -> list[list[int]]:
         if roles not in self._markup:

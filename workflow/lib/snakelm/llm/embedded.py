@@ -21,7 +21,7 @@ from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.engine import ContextOverflow, Generation, Message, Reply, Sampling
 from snakelm.llm.kv_cache import Decode, Prefill, PrefixCache, Span
 from snakelm.llm.models import load_causal_lm, load_tokenizer
-from snakelm.runtime.torch_device import torch_device
+from snakelm.llm.torch_device import torch_device
 
 BATCH_BYTES = 1 << 30
 PREFIX_CACHE_BYTES = 1 << 30

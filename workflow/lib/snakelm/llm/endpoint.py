@@ -1,7 +1,6 @@
 """An OpenAI-compatible server: requests to it, with bounded retries."""
 
 import asyncio
-import os
 import re
 import time
 from typing import Any
@@ -10,8 +9,9 @@ import aiohttp
 import orjson
 
 from snakelm.errors import EngineDown
+from snakelm.llm.api_key import api_key
 from snakelm.llm.engine import ContextOverflow, RequestFailed
-from snakelm.plan.settings.execution import Execution
+from snakelm.runtime.execution import Execution
 
 RETRY_DELAYS = (0.05, 0.5, 2.0, 8.0, 20.0)
 _OVERFLOW = re.compile(
@@ -108,7 +108,7 @@ class RemoteServer(Endpoint):
     def __init__(self, name: str, url: str, key_variable: str | None, execution: Execution) -> None:
         super().__init__(name, execution)
         self._url = url.rstrip("/").removesuffix("/v1")
-        self._key = os.environ.get(key_variable, "").strip() if key_variable else ""
+        self._key = api_key(key_variable) if key_variable else ""
 
     async def start(self) -> None:
         self._connect(self._url, aiohttp.TCPConnector)

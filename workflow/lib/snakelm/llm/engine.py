@@ -37,7 +37,8 @@ class Generation:
 
 @dataclass(frozen=True)
 class Reply:
-    text: str
+    # None if the server sent none, as it does when a model only thought.
+    text: str | None
     prompt_tokens: int | None
     cut_off: bool
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from snakelm.errors import InputError
-from snakelm.runtime.hf import transformers
+from snakelm.llm.hf import transformers
 
 # Decoders with plain causal attention and a plain linear output head.
 FAMILIES = ("llama", "qwen2", "qwen3")

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from snakelm.runtime.hf import transformers
+from snakelm.llm.hf import transformers
 
 START, END = "<|im_start|>", "<|im_end|>"
 CHAT_TEMPLATE = (

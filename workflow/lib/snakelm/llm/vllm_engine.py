@@ -75,9 +75,12 @@ class VllmEngine:
             body["response_format"] = {"type": "json_schema", "json_schema": named}
         choice, usage = await self._sample("/v1/chat/completions", body, sampling)
         try:
-            text, cut_off = choice["message"]["content"] or "", choice["finish_reason"] == "length"
-        except (LookupError, TypeError):
+            text = choice["message"].get("content")
+            if isinstance(text, list):
+                text = "".join(part["text"] for part in text if part["type"] == "text")
+        except (LookupError, TypeError, AttributeError):
             raise RequestFailed("the server's answer is not a chat completion") from None
+        cut_off = choice["finish_reason"] in ("length", "content_filter")
         return Reply(text, usage.get("prompt_tokens"), cut_off)
 
     async def _tell_all(self, path: str, body: Any = None) -> list[Any]:

@@ -20,8 +20,8 @@ import orjson
 from snakelm.errors import EngineDown
 from snakelm.llm import guard
 from snakelm.llm.endpoint import Endpoint
-from snakelm.plan.settings.execution import Execution
-from snakelm.plan.tools import vllm_command
+from snakelm.llm.vllm_command import vllm_command
+from snakelm.runtime.execution import Execution
 
 LOG_TAIL_LINES = 25
 _EXCEPTION = re.compile(r"(?:^|[\])] )[\w.]+Error: ")

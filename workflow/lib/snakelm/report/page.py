@@ -1,144 +1,141 @@
-"""report.html: the finished studies on one page that needs no other file."""
+"""report.html: the finished studies on one page, which opens without any other file."""
 
 import base64
-import csv
-from collections.abc import Iterator
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader
 
-from snakelm.plan.settings.root import ReportRun
 from snakelm.report.examples import EXAMPLES
-from snakelm.report.figures import FIGURES
-from snakelm.report.tables import Row, group_by, take_over, write_csv
-from snakelm.runtime.files import open_text, read_json, remove, write_text
-from snakelm.runtime.inventory import Stored
-from snakelm.runtime.job import Job, Summary
-from snakelm.runtime.store import RESULT, read_result
+from snakelm.report.tables import write_csv
+from snakelm.report.usage import usage_rows
+from snakelm.runtime.digests import fingerprint
+from snakelm.runtime.files import read_json, remove, write_text
+from snakelm.runtime.inventory import by_recipe
+from snakelm.runtime.store import RESULT, Order, read_result
 
 MAX_ROWS = 300
-ASSETS = Path(__file__).parent
+TEMPLATE = Path(__file__).with_name("page.html")
+NAMES = ("task", "model", "against", "method", "dataset", "filter", "variant", "agent", "region")
+# Their cells are paths below the results.
+LINKS = ("folder", "best_run", "sessions", "grades")
+COSTS = {
+    "cost.csv": {
+        "caption": "Time used",
+        "columns": {
+            "study": "Study",
+            "runs": "Runs",
+            "seconds": "Seconds",
+            "gpu_hours": "GPU-hours",
+        },
+        "folded": False,
+    },
+    "usage.csv": {
+        "caption": "Each run, costliest first",
+        "columns": {"stage": "Stage", "run": "Run", "attempts": "Attempts", "seconds": "Seconds"}
+        | {"gpu_hours": "GPU-hours", "peak_memory_mb": "Memory (MB)", "gpu_type": "GPU"},
+        "folded": True,
+    },
+}
 
 
-def _read_table(path: Path) -> list[Row]:
-    with open_text(path) as stream:
-        return list(csv.DictReader(stream))
+def _text(value: Any, heading: str) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return str(value)
+    if heading.endswith(("(%)", "(points)")):
+        return f"{100 * value:.1f}"
+    return f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
-def _rounded(text: str) -> str:
-    try:
-        return f"{float(text):.3g}" if "." in text and abs(float(text)) < 1000 else text
-    except ValueError:
-        return text
+def _cell(row: dict[str, Any], column: str, heading: str) -> dict[str, Any]:
+    """An interval is shown in the cell of its value."""
+    prefix = "" if column == "difference" else f"{column}_"
+    low, high = (_text(row.get(prefix + end), heading) for end in ("low", "high"))
+    text = _text(row[column], heading)
+    return {"heading": heading, "text": text, "spread": low and f"{low} to {high}"} | {
+        "is_link": column in LINKS and isinstance(row[column], str)
+    }
 
 
-def _shown(results: Path, file: str, caption: str) -> dict[str, Any]:
-    """An interval or a deviation is shown in the cell of its value."""
-    rows = _read_table(results / file)
-    columns = [
-        name
-        for name in rows[0]
-        if name.rpartition("_")[2] not in ("low", "high", "sd") or "_" not in name
+def _table(path: Path, file: str, how: dict[str, Any], latex: Path) -> dict[str, Any] | None:
+    if not path.stat().st_size:
+        return None
+    table = pd.read_csv(path, dtype=dict.fromkeys(NAMES, str), keep_default_na=False, na_values="")
+    columns = {name: heading for name, heading in how["columns"].items() if name in table}
+    rows = [[_cell(row, *column) for column in columns.items()] for row in table.to_dict("records")]
+    printed = pd.DataFrame(
+        {c["heading"]: f"{c['text']} [{c['spread']}]" if c["spread"] else c["text"] for c in row}
+        for row in rows
+    )
+    styled = printed.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+    name = file.replace("/", "-").removesuffix("csv") + "tex"
+    write_text(latex / name, styled.to_latex(hrules=True))
+    shown = {"file": file, "latex": f"latex/{name}", "rows": rows[:MAX_ROWS], "total": len(rows)}
+    return how | shown | {"columns": list(columns.values())}
+
+
+def _study(results: Path, name: str, latex: Path) -> dict[str, Any]:
+    found = read_result(results / name)["summary"]
+    tables = (_table(results / file, file, how, latex) for file, how in found["tables"].items())
+    for figure in found["figures"]:
+        figure["data"] = base64.b64encode((results / figure["file"]).read_bytes()).decode()
+    examples = results / name / EXAMPLES
+    runs = read_json(examples) if examples.exists() else []
+    return found | {"tables": list(filter(None, tables)), "runs": runs}
+
+
+def write_page(
+    folder: Path,
+    results: Path,
+    studies: Sequence[str],
+    finished: Collection[str],
+    missing: Sequence[dict[str, str]] = (),
+    unchecked: Collection[str] = (),
+) -> None:
+    """Write the page, the cost tables and the LaTeX tables into `folder`."""
+    remove(latex := folder / "latex")
+    latex.mkdir()
+    parts = [
+        {"name": name, "unchecked": name in unchecked}
+        | (_study(results, name, latex) if name in finished else {})
+        for name in studies
     ]
-
-    def cell(row: Row, name: str) -> tuple[str, str]:
-        low, high, deviation = (
-            _rounded(row.get(f"{name}_{end}", "")) for end in ("low", "high", "sd")
-        )
-        spread = f"{low} to {high}" if low else f"± {deviation}" if deviation else ""
-        return _rounded(row[name]), spread
-
-    cells = [[cell(row, name) for name in columns] for row in rows[:MAX_ROWS]]
-    return {"file": file, "caption": caption, "columns": columns, "rows": cells, "total": len(rows)}
-
-
-def _figures(results: Path, study: str) -> Iterator[dict[str, str]]:
-    for name, caption, figure in FIGURES[study](
-        lambda table: _read_table(results / study / f"{table}.csv")
-    ):
-        figure.savefig(results / "figures" / f"{name}.pdf", metadata={"CreationDate": None})
-        figure.savefig(picture := results / "figures" / f"{name}.svg", metadata={"Date": None})
-        yield {
-            "name": name,
-            "caption": caption,
-            "data": base64.b64encode(picture.read_bytes()).decode(),
-        }
+    usage = [row for name in studies if name in finished for row in usage_rows(results, name)]
+    usage.sort(key=lambda row: (-row["gpu_hours"], -row["seconds"], row["run"]))
+    sums = {
+        "runs": ("run", "size"),
+        "seconds": ("seconds", "sum"),
+        "gpu_hours": ("gpu_hours", "sum"),
+    }
+    totals = pd.DataFrame(usage).groupby("study", as_index=False).agg(**sums) if usage else None
+    write_csv(folder / "usage.csv", usage)
+    write_csv(folder / "cost.csv", [] if totals is None else totals.to_dict("records"))
+    costs = filter(None, (_table(folder / file, file, how, latex) for file, how in COSTS.items()))
+    pages = Environment(loader=FileSystemLoader(TEMPLATE.parent), autoescape=True)
+    page = pages.get_template(TEMPLATE.name).render(studies=parts, missing=missing, costs=costs)
+    write_text(folder / "report.html", page)
 
 
-def _usage(study: str, folder: Path) -> Row:
-    result = read_result(folder)
-    attempts, last = result["attempts"], result["attempts"][-1]
-    return (
-        {
-            "study": study,
-            "stage": result["stage"],
-            "run": folder.name,
-            "attempts": len(attempts),
-            "seconds": sum(attempt["seconds"] for attempt in attempts),
-            "engine_start_seconds": sum(attempt["engine_start_seconds"] for attempt in attempts),
-            "gpu_hours": sum(a["seconds"] * a["gpus"] * a["gpu_share"] for a in attempts) / 3600,
-            "peak_memory_mb": max(attempt["peak_memory_mb"] for attempt in attempts),
-        }
-        | {key: last[key] for key in ("gpu_type", "job_id", "node", "started", "commit")}
-        | last["versions"]
-        | {"kept_after": "; ".join(note["reason"] for note in result.get("kept_after", ()))}
-    )
-
-
-def write_page(results: Path, run: ReportRun) -> None:
-    remove(results / "figures")
-    (results / "figures").mkdir(parents=True)
-    studies, usage, missing = [], [], []
-    for name, (tables, *folders) in run.studies.items():
-        for stored in (Stored(results / folder) for folder in folders):
-            if stored.state == "finished":
-                usage.append(_usage(name, stored.folder))
-            else:
-                missing.append(
-                    {"name": f"{stored.folder.parent.name}/{stored.folder.name}", "run": stored}
-                )
-        study: dict[str, Any] = {"name": name}
-        summary = (
-            read_result(results / tables)["summary"]
-            if (results / tables / RESULT).exists()
-            else None
-        )
-        if summary and all((results / file).exists() for file in summary["files"]):
-            examples = results / tables / EXAMPLES
-            study |= {
-                "notes": summary["notes"],
-                "figures": list(_figures(results, name)),
-                "tables": [_shown(results, *table) for table in summary["tables"].items()],
-                "runs": read_json(examples) if examples.exists() else [],
-            }
-        studies.append(study)
-    costs = []
-    if usage:
-        write_csv(
-            results / "usage.csv",
-            sorted(usage, key=lambda row: (-row["gpu_hours"], -row["seconds"])),
-        )
-        totals = [
-            {"study": study, "runs": len(own)}
-            | {key: sum(row[key] for row in own) for key in ("seconds", "gpu_hours")}
-            for (study,), own in group_by(usage, "study").items()
-        ]
-        write_csv(results / "cost.csv", totals)
-        costs = [
-            _shown(results, "cost.csv", "Time used"),
-            _shown(results, "usage.csv", "Each run, costliest first"),
-        ]
-    template = Environment(loader=FileSystemLoader(ASSETS), autoescape=True).get_template(
-        "page.html"
-    )
-    write_text(
-        results / "report.html",
-        template.render(studies=studies, missing=missing, costs=costs, most=MAX_ROWS),
-    )
-
-
-def write_report(job: Job) -> Summary:
-    run = job.settings(ReportRun)
-    write_page(take_over(job), run)
-    return {"studies": list(run.studies), "files": ["usage.csv", "cost.csv"]}
+def write_interim_page(
+    results: Path, studies: Sequence[str], checked: Collection[str], unfinished: Sequence[Order]
+) -> None:
+    """For a Snakemake that failed, or whose targets were only the `checked` studies."""
+    stored, missing = by_recipe(str(results)) if unfinished else {}, []
+    for order in unfinished:
+        runs = stored.get(fingerprint(order["recipe"]), [])
+        if order["stored"] and not any(run.state == "finished" for run in runs):
+            state = {"state": runs[0].state, "detail": runs[0].detail} if runs else {}
+            missing.append(
+                {"name": f"{order['stage']} {order['label']}", "state": "waiting"} | state
+            )
+    stale = {order["stage"].removeprefix("tabulate_") for order in unfinished}
+    finished = [name for name in set(studies) - stale if (results / name / RESULT).exists()]
+    # Without its result, the report's own rule is due.
+    remove(results / RESULT)
+    write_page(results, results, studies, finished, missing, set(finished) - set(checked))

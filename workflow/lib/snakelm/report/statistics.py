@@ -1,69 +1,99 @@
-"""Intervals and paired tests. Resampling is seeded, so a table is the same each time."""
+"""95% intervals and tests for a mean that two things make uncertain: the seeds, and the units.
 
-from collections.abc import Sequence
-from math import sqrt
-from statistics import NormalDist
+A unit is what a run is scored on: a test row, a profile or a goal. Each of the two gets Student's
+interval, and their half-widths are added in quadrature. That never covers too little, however few
+the seeds; with one seed, only the units count.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from scipy import optimize, stats
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import proportion_confint
 
-Z_95 = NormalDist().inv_cdf(0.975)
-RESAMPLES = 10_000
-# Resampling fewer units gives intervals that are far too narrow.
-FEWEST_TO_RESAMPLE = 20
-Interval = tuple[float, float] | tuple[None, None]
-
-
-def wilson_interval(rate: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a success rate over `count` independent trials."""
-    weight = Z_95**2 / count
-    centre = (rate + weight / 2) / (1 + weight)
-    half = sqrt(rate * (1 - rate) * weight + weight**2 / 4) / (1 + weight)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
+ALPHA = 0.05
+TIE = 1e-9
+Interval = tuple[float, float]
 
 
-def mean_interval(values: Sequence[float] | np.ndarray, resamples: int = RESAMPLES) -> Interval:
-    """The 95% interval of the mean of independent units: by bootstrap, or for few, Student's."""
-    from scipy.special import stdtrit
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    units: int
+    # The standard error and the degrees of freedom that the seeds give, and the units.
+    errors: tuple[tuple[float, int], ...]
 
-    if len(values) < 2:
-        return None, None
-    if len(values) < FEWEST_TO_RESAMPLE:
-        half = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / sqrt(len(values))
-        return float(np.mean(values) - half), float(np.mean(values) + half)
-    picks = np.random.default_rng(0).integers(
-        len(values), size=(resamples, len(values)), dtype=np.int32
-    )
-    low, high = np.quantile(np.asarray(values)[picks].mean(1), [0.025, 0.975])
-    return float(low), float(high)
+    @classmethod
+    def of(cls, by_unit: Any, by_seed: Any, step: float = 0.0) -> Self:
+        """`by_unit` has a mean over seeds for each unit, and `by_seed` the reverse.
+
+        `step` is how far one outcome can move a unit. Two units that far off are imagined, so
+        that a few which happen to agree do not look like certainty.
+        """
+        units, seeds = (pd.Series(side, dtype=float).dropna() for side in (by_unit, by_seed))
+        errors = tuple(
+            (float(np.sqrt((side.var() + extra / (len(side) - 1)) / len(side))), len(side) - 1)
+            for side, extra in ((units, 2 * step**2), (seeds, 0))
+            if len(side) > 1 and len(units) > 1
+        )
+        return cls(float(units.mean()), len(units), errors)
+
+    def _half_width(self, alpha: float = ALPHA) -> float:
+        halves = [error * stats.t.isf(alpha / 2, freedom) for error, freedom in self.errors]
+        return float(np.hypot.reduce(halves, initial=0))
+
+    def interval(self, lowest: float = -np.inf, highest: float = np.inf) -> Interval:
+        """NaN where nothing is known of the spread."""
+        half = self._half_width() if self._half_width() > TIE else np.nan
+        low, high = np.clip([self.mean - half, self.mean + half], lowest, highest)
+        return float(low), float(high)
+
+    def rate_interval(self, outcomes: int) -> Interval:
+        """Clopper and Pearson's, for as many independent trials as would give this spread."""
+        rate, half = self.mean, self._half_width()
+        if not self.units:
+            return np.nan, np.nan
+        trials = float(self.units)
+        if half > TIE and 0 < rate < 1:
+            trials = min(outcomes, rate * (1 - rate) * (stats.norm.isf(ALPHA / 2) / half) ** 2)
+        low, high = proportion_confint(rate * trials, trials, ALPHA, "beta")
+        return float(low), float(high)
+
+    @property
+    def p(self) -> float:
+        """Two-sided, that the mean is zero: the level at which the interval just reaches it."""
+        if abs(self.mean) <= TIE:
+            return 1.0 if self.errors else np.nan
+        if self._half_width() <= TIE:
+            # No spread to test against: each unit's sign is all that is known.
+            return 2.0 ** (1 - self.units) if self.errors else np.nan
+
+        def excess(exponent: float) -> float:
+            return self._half_width(10**exponent) - abs(self.mean)
+
+        return 1e-12 if excess(-12) < 0 else 10 ** optimize.brentq(excess, -12, 0)
 
 
-def paired_t(differences: Sequence[float] | np.ndarray) -> float | None:
-    """The two-sided p-value that the mean difference is zero; None for fewer than two pairs."""
-    # Imported late: it takes longer than most tables do.
-    from scipy.special import stdtr
-
-    if len(differences) < 2:
-        return None
-    mean, error = np.mean(differences), np.std(differences, ddof=1) / sqrt(len(differences))
-    if error < 1e-12:
-        # No spread to test against: each pair's sign is all that is known.
-        return 1.0 if abs(mean) < 1e-12 else 2.0 ** (1 - len(differences))
-    return float(2 * stdtr(len(differences) - 1, -abs(mean / error)))
+def wilson_interval(rate: float, count: int) -> Interval:
+    """Of one run's success rate, over `count` independent trials."""
+    low, high = proportion_confint(rate * count, count, ALPHA, "wilson")
+    return float(max(low, 0)), float(min(high, 1))
 
 
-def signed_rank(differences: Sequence[float] | np.ndarray) -> float | None:
-    """Wilcoxon's two-sided p-value."""
-    from scipy.stats import wilcoxon
+def difference(gain: Estimate, gains: Any, bound: float = np.inf) -> dict[str, float]:
+    """The columns of a paired comparison. `gains` are counted as wins, ties and losses."""
+    low, high = gain.interval(-bound, bound)
+    signs = np.sign(pd.Series(gains, dtype=float).dropna().round(9))
+    counts = {"wins": signs > 0, "ties": signs == 0, "losses": signs < 0}
+    tested = {"difference": gain.mean, "low": low, "high": high, "p": gain.p}
+    return {name: int(flags.sum()) for name, flags in counts.items()} | tested
 
-    if len(differences) < 2:
-        return None
-    return float(wilcoxon(differences).pvalue) if np.any(differences) else 1.0
 
-
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's adjustment, over the values that are not None."""
-    ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
-    adjusted, highest = list(p_values), 0.0
-    for rank, (p, index) in enumerate(ranked):
-        highest = adjusted[index] = min(1.0, max(highest, p * (len(ranked) - rank)))
-    return adjusted
+def holm(p_values: pd.Series) -> pd.Series:
+    """Over those that are known."""
+    known = p_values.dropna()
+    adjusted = multipletests(known, method="holm")[1] if len(known) else []
+    return pd.Series(adjusted, known.index, float).reindex(p_values.index)

@@ -14,15 +14,16 @@ STAGE_LOG = "stage.log"
 STANDARD_ERROR = 2
 
 
-def keep_log(folder: Path, declared: Path) -> None:
-    """Append standard error to a file in the run's folder, and make `declared` a link to it.
+def keep_log(folder: Path | None, declared: Path) -> None:
+    """Send standard error to the rule's log, which for a stored run is a link into its `folder`.
 
     Snakemake deletes a rule's log before each attempt.
     """
-    with (folder / STAGE_LOG).open("a") as stream:
+    with (folder / STAGE_LOG if folder else declared).open("a") as stream:
         os.dup2(stream.fileno(), STANDARD_ERROR)
-    with atomic(declared) as link:
-        link.symlink_to(os.path.relpath(folder.resolve() / STAGE_LOG, link.parent.resolve()))
+    if folder:
+        with atomic(declared) as link:
+            link.symlink_to(os.path.relpath(folder.resolve() / STAGE_LOG, link.parent.resolve()))
 
 
 class Attempt:

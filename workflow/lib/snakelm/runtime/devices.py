@@ -1,15 +1,22 @@
 """Find the GPUs that this process may use, and keep concurrent jobs on different ones."""
 
-import fcntl
 import os
 import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from snakelm.errors import SnakelmError
+from snakelm.runtime.paths import slug
+
+GPU_SHARE = "SNAKELM_GPU_SHARE"
 
 
 @cache
@@ -30,32 +37,40 @@ def visible_gpus() -> list[str]:
     return [device for device in listed.replace(" ", "").split(",") if device not in ("", "-1")]
 
 
-def claim_gpus(count: int) -> list[str]:
-    """Wait for `count` GPUs that no other job holds. The claim outlives an exec, not an exit."""
+def _take(locks: list[FileLock], held: ExitStack) -> bool:
+    """All of `locks`, or none."""
+    with suppress(Timeout), ExitStack() as taken:
+        for lock in locks:
+            taken.enter_context(lock.acquire(blocking=False))
+        held.push(taken.pop_all())
+        return True
+    return False
+
+
+@contextmanager
+def claim_gpus(count: int, slots: int) -> Iterator[list[str]]:
+    """Wait for `count` GPUs that no other job uses; for 0, for one of the `slots` of one GPU."""
     visible = visible_gpus()
-    if len(visible) < count:
+    if len(visible) < max(count, 1):
         raise SnakelmError(
-            f"This job asked for {count} GPU(s) and sees {len(visible)}. "
+            f"This job asked for {max(count, 1)} GPU(s) and sees {len(visible)}. "
             "It computes on the CPU only under `device: cpu`."
         )
+    os.environ[GPU_SHARE] = str(1 if count else 1 / slots)
     # Device numbers mean something only inside one allocation on one node.
     scope = f"snakelm-gpus-{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
     folder = Path(tempfile.gettempdir(), scope)
     folder.mkdir(mode=0o700, exist_ok=True)
+    locks = {
+        device: [FileLock(folder / f"{slug(device)}-{slot}") for slot in range(slots)]
+        for device in visible
+    }
+    shares = [(device, [own[slot]]) for slot in range(slots) for device, own in locks.items()]
     while True:
-        held: dict[str, int] = {}
-        for device in visible:
-            lock = os.open(folder / device.replace("/", "_"), os.O_CREAT | os.O_RDWR, 0o600)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                os.close(lock)
-                continue
-            os.set_inheritable(lock, True)
-            held[device] = lock
-            if len(held) == count:
-                return list(held)
         # Holding some while waiting for the rest would deadlock two large jobs.
-        for lock in held.values():
-            os.close(lock)
+        with ExitStack() as held:
+            free = (name for name, own in (locks.items() if count else shares) if _take(own, held))
+            if len(taken := list(islice(free, max(count, 1)))) == max(count, 1):
+                yield taken
+                return
         time.sleep(1)

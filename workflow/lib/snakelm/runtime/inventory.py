@@ -1,14 +1,17 @@
 """The state of each run folder, read without disturbing a job that is writing it."""
 
-import fcntl
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import orjson
+from filelock import FileLock, Timeout
 
-from snakelm.runtime.store import ERROR, LOCK, PROGRESS, RESULT
+from snakelm.runtime.digests import fingerprint
+from snakelm.runtime.store import ERROR, LOCK, PROGRESS, RESULT, SET_ASIDE, SPEC, read_versioned
 
 TAIL_BYTES = 1 << 16
 HEADLINES = ("val-env/WebShop/success", "dev/mcc", "train/reward", "train/loss", "completed")
@@ -17,12 +20,9 @@ HEADLINES = ("val-env/WebShop/success", "dev/mcc", "train/reward", "train/loss",
 def _is_locked(folder: Path) -> bool:
     if not (folder / LOCK).exists():
         return False
-    with (folder / LOCK).open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+    with suppress(Timeout), FileLock(folder / LOCK, blocking=False):
+        return False
+    return True
 
 
 def _text(file: Path) -> str:
@@ -33,6 +33,28 @@ def _text(file: Path) -> str:
 class Stored:
     folder: Path
 
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        return read_versioned(self.folder / SPEC)
+
+    @property
+    def name(self) -> str:
+        return f"{self.spec['stage']} {self.spec['label']}"
+
+    @property
+    def is_set_aside(self) -> bool:
+        return SET_ASIDE in self.folder.name
+
+    @property
+    def has_begun(self) -> bool:
+        return any((self.folder / name).exists() for name in (LOCK, RESULT, "attempts.jsonl"))
+
+    @property
+    def job_ids(self) -> set[str]:
+        """The SLURM jobs that have worked on it. A requeued one goes on under its id."""
+        lines = _text(self.folder / "attempts.jsonl").split("\n")[:-1]
+        return {record.get("job_id") for record in (self.spec, *map(orjson.loads, lines))} - {None}
+
     @property
     def state(self) -> str:
         if (self.folder / RESULT).exists():
@@ -41,7 +63,7 @@ class Stored:
             return "running"
         if (self.folder / ERROR).exists():
             return "failed"
-        return "interrupted" if (self.folder / LOCK).exists() else "waiting"
+        return "interrupted" if self.has_begun else "waiting"
 
     @property
     def detail(self) -> str:
@@ -77,4 +99,19 @@ class Stored:
 
 
 def stored_runs(results: str) -> list[Stored]:
-    return [Stored(folder) for folder in sorted(Path(results, "store").glob("*/*/"))]
+    """A link there is an earlier name of a run."""
+    folders = (spec.parent for spec in sorted(Path(results).glob(f"store/*/*/{SPEC}")))
+    return [Stored(folder) for folder in folders if not folder.is_symlink()]
+
+
+def unfinished_runs(results: str) -> list[Stored]:
+    return [run for run in stored_runs(results) if not (run.folder / RESULT).exists()]
+
+
+def by_recipe(results: str) -> dict[str, list[Stored]]:
+    """A recipe's fingerprint -> its runs, which differ in their inputs."""
+    runs: dict[str, list[Stored]] = {}
+    for run in stored_runs(results):
+        if not run.is_set_aside:
+            runs.setdefault(fingerprint(run.spec["recipe"]), []).append(run)
+    return runs

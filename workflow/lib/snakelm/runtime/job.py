@@ -1,8 +1,7 @@
-"""Run one stage in its run folder: check the plan, take the lock, compute, record the result."""
+"""Run one stage in its run folder: take the lock, compute, record the result."""
 
 import argparse
 import atexit
-import fcntl
 import gc
 import logging
 import os
@@ -14,24 +13,34 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from snakelm.errors import InputError, Interrupted, SnakelmError
-from snakelm.plan.fingerprints import InputDigests, code_fingerprint
-from snakelm.plan.settings.execution import Execution
+from snakelm.errors import Interrupted, SnakelmError
 from snakelm.runtime.attempts import Attempt
 from snakelm.runtime.checkpoints import Checkpoints
+from snakelm.runtime.execution import Execution
 from snakelm.runtime.files import naming_a_full_disk, remove, write_json, write_text
 from snakelm.runtime.journal import Journal
 from snakelm.runtime.metrics import Metrics
 from snakelm.runtime.signals import StopRequest, requeue
-from snakelm.runtime.store import DONE, ERROR, FORMAT, LOCK, PROGRESS, RESULT, SPEC, read_versioned
+from snakelm.runtime.store import (
+    ERROR,
+    FORMAT,
+    KEPT_AFTER,
+    LOCK,
+    PROGRESS,
+    RESULT,
+    SPEC,
+    read_versioned,
+)
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 10
-LOCK_TRIES = 20
-# Parts of a spec that describe this machine, and so are left out of the result.
-LOCAL_KEYS = ("paths", "execution", "results")
+# `snakelm status` holds a lock for an instant, and a job that was just killed for a few.
+LOCK_SECONDS = 2
+# The parts of a spec that do not describe this machine.
+RESULT_KEYS = ("stage", "label", "title", "settings", "recipe", "inputs", "device", "engine")
 Summary = dict[str, Any]
 
 
@@ -41,7 +50,8 @@ class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.spec = read_versioned(folder / SPEC)
-        self.inputs = {name: Path(path) for name, path in self.spec["paths"].items()}
+        paths = self.spec["paths"].items()
+        self.inputs = {name: Path(path) for name, path in paths if isinstance(path, str)}
         self.execution = Execution.model_validate(self.spec["execution"])
         self.device: str = self.spec["device"]
         # Under torchrun every rank runs the stage, and only the first writes.
@@ -57,9 +67,28 @@ class Job:
     def settings[Model: BaseModel](self, model: type[Model]) -> Model:
         return model.model_validate(self.spec["settings"])
 
-    def within_results(self, folder: Path) -> str:
-        """`folder` as it is stored, so that the results can be moved."""
-        return str(folder.relative_to(self.spec["results"]))
+    def named(self, kind: str) -> dict[str, Path]:
+        """The inputs that are called `kind:NAME`, by that name."""
+        paths, prefix = self.inputs.items(), f"{kind}:"
+        return {name.removeprefix(prefix): path for name, path in paths if name.startswith(prefix)}
+
+    def folders(self, name: str) -> list[Path]:
+        """The folder of each file in the input list `name`."""
+        return [Path(file).parent for file in self.spec["paths"].get(name, ())]
+
+    def output(self, name: str) -> Path:
+        """Where to write the rule's output `name`."""
+        return self.folder / Path(self.spec["outputs"][name]).name
+
+    def product(self, name: str) -> Path:
+        """An empty folder for an output of that name."""
+        remove(self.folder / name)
+        (self.folder / name).mkdir()
+        return self.folder / name
+
+    def within_results(self, path: Path | str) -> str:
+        """`path` as tables give it, so that the results can be moved."""
+        return os.path.relpath(path, self.spec["results"])
 
     @cached_property
     def metrics(self) -> Metrics:
@@ -98,35 +127,19 @@ class Job:
 
 
 @contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    with (folder / LOCK).open("w") as lock:
-        # `snakelm status` holds the lock for an instant, and a job that was just killed for a few.
-        for _ in range(LOCK_TRIES):
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.1)
-        else:
-            raise SnakelmError(f"Another job is writing {folder}; let it end first.")
+def sole_writer(folder: Path, device: str) -> Iterator[None]:
+    """Two rules may ask for one run, as two models for one corpus. Only a CPU job waits."""
+    try:
+        lock = FileLock(folder / LOCK).acquire(timeout=-1 if device == "cpu" else LOCK_SECONDS)
+    except Timeout:
+        raise SnakelmError(f"Another job is writing {folder}; let it end first.") from None
+    with lock:
         for leftover in folder.glob(".partial-*"):
             remove(leftover)
         yield
 
 
-def _require_as_planned(job: Job) -> None:
-    """A job can start long after it was planned, and must not file new work under an old name."""
-    advice = "changed after this run was planned; start snakemake again"
-    if code_fingerprint(job.spec["stage"]) != job.spec["code"]:
-        raise SnakelmError(f"The code {advice}.")
-    digests = InputDigests(job.spec["results"])
-    for name, identity in job.spec["inputs"].items():
-        # Only a user's own file is known by a bare digest.
-        if "/" not in identity and digests.of(job.inputs[name]) != identity:
-            raise InputError(job.inputs[name], advice)
-
-
 def _compute(job: Job, stage: Callable[[Job], Summary]) -> None:
-    _require_as_planned(job)
     job.attempt, summary = Attempt(job.folder, job.attempts, job.device), None
     remove(job.folder / ERROR)
     try:
@@ -142,14 +155,16 @@ def _compute(job: Job, stage: Callable[[Job], Summary]) -> None:
         if "metrics" in vars(job):
             job.metrics.close(summary)
         job.attempt.end(job.engine_start_seconds)
-    planned = {key: value for key, value in job.spec.items() if key not in LOCAL_KEYS}
+    planned = {key: job.spec[key] for key in RESULT_KEYS}
     result = {"format": FORMAT, "summary": summary} | planned | {"attempts": list(job.attempts)}
+    if (job.folder / KEPT_AFTER).exists():
+        result["kept_after"] = list(Journal(job.folder / KEPT_AFTER))
     write_json(job.folder / RESULT, result)
     Checkpoints(job.folder).trim(keep=int(job.keeps_checkpoint))
 
 
-def execute(job: Job, stage: Callable[[Job], Summary], *, reuse: bool = True) -> None:
-    """Compute the run, unless it is finished and `reuse` allows keeping it."""
+def execute(job: Job, stage: Callable[[Job], Summary]) -> None:
+    """Compute the run, unless it is finished."""
     logging.getLogger("snakelm").setLevel(logging.INFO)
     if not job.is_main:
         # If this rank failed, torchrun would kill the first before it had requeued the job.
@@ -157,15 +172,12 @@ def execute(job: Job, stage: Callable[[Job], Summary], *, reuse: bool = True) ->
             if not (job.folder / RESULT).exists():
                 stage(job)
         return
-    with naming_a_full_disk(job.folder), _sole_writer(job.folder):
-        if reuse and (job.folder / RESULT).exists():
-            job.say("already finished")
-        else:
+    with naming_a_full_disk(job.folder), sole_writer(job.folder, job.device):
+        if not (job.folder / RESULT).exists():
             _compute(job, stage)
-        write_text(job.folder / DONE, f"{RESULT}\n")
 
 
-def run_stage(stage: Callable[[Job], Summary], *, reuse: bool = True) -> None:
+def run_stage(stage: Callable[[Job], Summary]) -> None:
     """The command line of every script."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("run", type=Path, help=f"a run folder holding {SPEC}")
@@ -178,7 +190,7 @@ def run_stage(stage: Callable[[Job], Summary], *, reuse: bool = True) -> None:
     job = None
     try:
         job = Job(folder)
-        execute(job, stage, reuse=reuse)
+        execute(job, stage)
     except SnakelmError as error:
         # A rule sends standard error to its log, where nobody is looking yet.
         if job and not sys.stderr.isatty():

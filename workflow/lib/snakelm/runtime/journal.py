@@ -11,6 +11,7 @@ from snakelm.runtime.files import json_line, read_jsonl
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         with path.open("rb") as stream:
             whole = sum(len(line) for line in stream if line.endswith(b"\n"))

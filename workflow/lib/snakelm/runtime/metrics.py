@@ -1,17 +1,26 @@
 """Metrics go to `metrics.jsonl`, and to W&B for as long as W&B works."""
 
 import logging
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from snakelm.plan.settings.execution import Wandb
-from snakelm.runtime.files import write_jsonl
+from snakelm.runtime.execution import Wandb
+from snakelm.runtime.files import write_jsonl, write_text
 from snakelm.runtime.journal import Journal
 
 log = logging.getLogger(__name__)
 WANDB_TIMEOUT_SECONDS = 60
+WANDB_ID = "wandb-id.txt"
+
+
+def _wandb_id(folder: Path) -> str:
+    """The same for every attempt at a run, and a new one when the run is forced."""
+    if not (folder / WANDB_ID).exists():
+        write_text(folder / WANDB_ID, uuid.uuid4().hex[:16])
+    return (folder / WANDB_ID).read_text()
 
 
 class Metrics:
@@ -30,7 +39,7 @@ class Metrics:
                 entity=settings.entity,
                 project=settings.project or spec["project"],
                 name=spec["title"],
-                id=spec["fingerprint"],
+                id=_wandb_id(folder),
                 resume="allow",
                 config=spec["settings"],
                 dir=folder,

@@ -11,11 +11,10 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from snakelm.plan.paths import PROJECT
-from snakelm.runtime.devices import installed_gpus, visible_gpus
+from snakelm.runtime.devices import GPU_SHARE, installed_gpus, visible_gpus
+from snakelm.runtime.paths import PROJECT
 
 LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
-GPU_SHARE = "SNAKELM_GPU_SHARE"
 
 
 @cache

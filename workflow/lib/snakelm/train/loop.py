@@ -16,11 +16,11 @@ import torch
 from torch import Tensor, nn
 
 from snakelm.errors import EngineDown, Interrupted, SnakelmError
-from snakelm.plan.settings.training import Optimiser
+from snakelm.llm.seeds import derive_seed
 from snakelm.runtime.checkpoints import Checkpoints
 from snakelm.runtime.job import Job
-from snakelm.runtime.seeds import derive_seed
 from snakelm.train.ranks import Ranks, whole
+from snakelm.train.settings import Optimiser
 
 MAX_SKIPPED_UPDATES = 5
 StepMetrics = dict[str, float]

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from snakelm.errors import SnakelmError
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.models import load_causal_lm, load_tokenizer
-from snakelm.plan.settings.execution import Execution
 from snakelm.runtime import fast_paths
+from snakelm.runtime.execution import Execution
 from snakelm.runtime.files import atomic
 from snakelm.train.episodes import Episode
 from snakelm.train.head import score_tokens

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from snakelm.runtime.torch_device import torch_device
+from snakelm.llm.torch_device import torch_device
 
 # Other ranks wait while the first starts vLLM or plays a whole step's episodes.
 PATIENCE = timedelta(hours=4)

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 
-from snakelm.plan.settings.training import Sft
 from snakelm.runtime.job import Job, Summary
 from snakelm.train.batching import Epochs
 from snakelm.train.episodes import Episode
 from snakelm.train.loop import StepMetrics, Trainer
 from snakelm.train.policy import Policy
+from snakelm.train.settings import Sft
 from snakelm.train.speed import update_speed
 
 

@@ -1,0 +1,1 @@
+"""What the reflection model is trained on."""

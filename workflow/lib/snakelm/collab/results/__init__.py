@@ -1,0 +1,1 @@
+"""The study's measures, tables and figures."""

@@ -1,0 +1,1 @@
+"""A simulated user in conversation with an agent."""

@@ -1,0 +1,1 @@
+"""Conservation, and what tokenizers make of it."""

@@ -1,0 +1,1 @@
+"""Tasks and genomes, as users save them."""

@@ -1,0 +1,1 @@
+"""Selection, and the study's tables and figures."""

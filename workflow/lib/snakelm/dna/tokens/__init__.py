@@ -1,0 +1,1 @@
+"""Tokenizers: learning, building and using them."""

@@ -1,1 +1,0 @@
-"""What to compute. The Snakefile imports this, so it imports nothing heavy."""

@@ -1,1 +1,0 @@
-"""Typed settings: the one source of defaults, validation and the settings page."""

@@ -1,1 +1,0 @@
-"""Each study as runs of the plan."""

@@ -1,0 +1,1 @@
+"""Reinforcement learning: sampling, filters and the GRPO loop."""

@@ -1,0 +1,1 @@
+"""The shop: products, search, pages and scores."""

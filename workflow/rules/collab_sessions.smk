@@ -1,0 +1,83 @@
+# Simulated users, in conversation with an agent.
+
+
+rule draw_sample:
+    """Choose the profiles and problems."""
+    input:
+        unpack(used_in_evaluation),
+        sources=sources(collab.draw_sample, SAMPLE),
+    output:
+        sample=directory(f"{SAMPLE}/sample"),
+        result=f"{SAMPLE}/result.json",
+    log:
+        f"{LOGS}/draw_sample/{{sample}}.log",
+    wildcard_constraints:
+        sample="evaluation|training",
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        runtime=minutes(10),
+    params:
+        recipe=recipe(collab.draw_sample),
+        order=order(collab.draw_sample),
+    shell:
+        ON_CPU
+
+
+rule check_code_tasks:
+    """Find the code tasks that cannot be graded, before any session."""
+    input:
+        sample=EVALUATED,
+        sources=sources(collab.check_code_tasks, CODE_TASKS),
+    output:
+        excluded=f"{CODE_TASKS}/excluded.json",
+        result=f"{CODE_TASKS}/result.json",
+    log:
+        f"{LOGS}/check_code_tasks.log",
+    localrule: True
+    threads: 4
+    resources:
+        mem_mb=8_000,
+        runtime=minutes(60),
+    params:
+        recipe=recipe(collab.check_code_tasks),
+        order=order(collab.check_code_tasks),
+    shell:
+        ON_CPU
+
+
+rule run_sessions:
+    """Play every session of one method."""
+    input:
+        unpack(sample_and_reflector),
+        wait_for=[ancient(rules.check_code_tasks.output.excluded)] * collab.has_code,
+        sources=sources(collab.run_sessions, PLAYED),
+    output:
+        sessions=f"{PLAYED}/sessions.jsonl",
+        result=f"{PLAYED}/result.json",
+    log:
+        f"{LOGS}/run_sessions/{{method}}-seed{{seed}}.log",
+    wildcard_constraints:
+        method=one_of(set(PLAYERS) - set(BY_URL)),
+    threads: 32
+    resources:
+        **site.gpu_job("large", 4),
+        mem_mb=240_000,
+        runtime=minutes(1440),
+    params:
+        recipe=recipe(collab.run_sessions),
+        order=order(collab.run_sessions),
+    shell:
+        ON_GPUS
+
+
+# Servers that are already running take no GPU.
+use rule run_sessions as run_sessions_by_url with:
+    wildcard_constraints:
+        method=one_of(BY_URL),
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        gpu=0,

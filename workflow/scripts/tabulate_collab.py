@@ -1,7 +1,0 @@
-"""Write the collab tables."""
-
-from snakelm.collab.summary import tabulate
-from snakelm.runtime.job import run_stage
-
-if __name__ == "__main__":
-    run_stage(tabulate, reuse=False)
