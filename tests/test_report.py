@@ -60,7 +60,7 @@ def test_everything_opens_by_keyboard_and_fits_a_phone(page):
         if page.evaluate("document.activeElement.matches('details:not([open]) > summary')"):
             page.keyboard.press("Enter")
     assert not page.locator("details:not([open])").count()
-    for width in (360, 1000):
+    for width in (360, 1000, 1280):
         page.set_viewport_size({"width": width, "height": 740})
         edges = "[...document.querySelectorAll('td, p, img')].map(e => e.getBoundingClientRect())"
         assert page.evaluate(f"{edges}.every(box => box.width && box.right <= innerWidth)")
@@ -70,6 +70,7 @@ def test_text_stays_text_links_lead_to_files_and_examples_are_whole(page, finish
     text = page.locator("body").text_content()
     assert page.title() == "snakelm results" and MARKUP in text
     assert all(word in text for word in ("Gold answer", "Preferences", "Notes after", "Missed"))
+    assert page.locator("td[data-heading='Solved (%)']").first.text_content().startswith("100.0 ")
     assert page.locator("details.failure").count() and not page.locator("th:has-text('_')").count()
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")

@@ -24,7 +24,7 @@ rule grade_sessions:
         recipe=recipe(collab.grade_sessions),
         order=order(collab.grade_sessions),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule judge_sessions:
@@ -49,7 +49,7 @@ rule judge_sessions:
         recipe=recipe(collab.judge_sessions),
         order=order(collab.judge_sessions),
     shell:
-        ON_GPUS
+        LAUNCH_ON_GPUS
 
 
 # A server that is already running takes no GPU.
@@ -90,4 +90,4 @@ rule tabulate_collab:
         recipe=recipe(collab.tabulate_collab),
         order=order(collab.tabulate_collab),
     shell:
-        ON_CPU
+        LAUNCH

@@ -22,7 +22,7 @@ rule draw_sample:
         recipe=recipe(collab.draw_sample),
         order=order(collab.draw_sample),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule check_code_tasks:
@@ -44,7 +44,7 @@ rule check_code_tasks:
         recipe=recipe(collab.check_code_tasks),
         order=order(collab.check_code_tasks),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule run_sessions:
@@ -69,7 +69,7 @@ rule run_sessions:
         recipe=recipe(collab.run_sessions),
         order=order(collab.run_sessions),
     shell:
-        ON_GPUS
+        LAUNCH_ON_GPUS
 
 
 # Servers that are already running take no GPU.

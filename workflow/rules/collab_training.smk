@@ -21,7 +21,7 @@ rule fit_reflector:
         recipe=recipe(collab.fit_reflector),
         order=order(collab.fit_reflector),
     shell:
-        ON_GPUS + " --sharded"
+        LAUNCH_SHARDED
 
 
 rule reinforce_reflector:
@@ -46,4 +46,4 @@ rule reinforce_reflector:
         recipe=recipe(collab.reinforce_reflector),
         order=order(collab.reinforce_reflector),
     shell:
-        ON_GPUS + " --sharded"
+        LAUNCH_SHARDED

@@ -1,4 +1,4 @@
-# The settings, and the three functions that join a rule to the store: sources, recipe and order.
+# The settings, and `sources`, `recipe` and `order`, which join the rules to the store.
 import gc
 import os
 import re
@@ -31,11 +31,11 @@ from snakelm.runtime.store import require_current_format
 gc.set_threshold(1_000_000)
 # A variable for each use of this workflow as a module.
 INVOCATION = f"SNAKELM_INVOCATION_{__name__ or ''}"
-ON_CPU = (
-    "python -P -m snakelm.runtime.launch <<< {params.order:q}"
-    " --rule {rule} --log {log:q} --threads {threads}"
+LAUNCH = (
+    "python -P -m snakelm.runtime.launch <<< {params.order:q} --log {log:q} --threads {threads}"
 )
-ON_GPUS = ON_CPU + " --gpus {resources.gpu}"
+LAUNCH_ON_GPUS = f"{LAUNCH} --gpus {{resources.gpu}}"
+LAUNCH_SHARDED = f"{LAUNCH_ON_GPUS} --sharded"
 
 
 @contextmanager
@@ -117,8 +117,11 @@ def invocation():
     if not workflow.is_main_process or not workflow.executor_plugin or workflow.dryrun:
         return None
     asked = workflow.dag_settings
-    forced = [*asked.forcerun, *(asked.targets if asked.forcetargets else ())]
-    forced = [*map(str, forced), *map(os.path.abspath, forced), *["*"] * asked.forceall]
+    forced = ["*"] * asked.forceall
+    for name in map(str, [*asked.forcerun, *(asked.targets if asked.forcetargets else ())]):
+        # By its recipe's name, since a module may rename its rules.
+        own = workflow.get_rule(name).params.get("recipe") if workflow.is_rule(name) else None
+        forced.append(getattr(own, "__name__", os.path.abspath(name)))
     started = Invocation(RESULTS, settings.model_dump(mode="json", exclude_unset=True), forced)
     os.environ[INVOCATION] = str(started.file)
     return started
@@ -151,7 +154,7 @@ def sources(describe, folder):
 
 def recipe(describe):
     """All that decides a job's result. Snakemake reruns the job when this changes."""
-    return lambda wildcards: canonical(described(describe, *wildcards.items())[1])
+    return named(describe.__name__, lambda w: canonical(described(describe, *w.items())[1]))
 
 
 def order(describe):

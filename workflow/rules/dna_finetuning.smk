@@ -26,7 +26,7 @@ rule finetune_encoder:
         recipe=recipe(dna.finetune_encoder),
         order=order(dna.finetune_encoder),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule score_baselines:
@@ -50,7 +50,7 @@ rule score_baselines:
         recipe=recipe(dna.score_baselines),
         order=order(dna.score_baselines),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule select_model:
@@ -73,7 +73,7 @@ rule select_model:
         recipe=recipe(dna.select_model),
         order=order(dna.select_model),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule label_sequences:
@@ -97,4 +97,4 @@ rule label_sequences:
         recipe=recipe(dna.label_sequences),
         order=order(dna.label_sequences),
     shell:
-        ON_GPUS
+        LAUNCH_ON_GPUS

@@ -20,7 +20,7 @@ rule stratify_genome:
         recipe=recipe(dna.stratify_genome),
         order=order(dna.stratify_genome),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule learn_merges:
@@ -45,7 +45,7 @@ rule learn_merges:
         recipe=recipe(dna.learn_merges),
         order=order(dna.learn_merges),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule build_tokenizer:
@@ -69,7 +69,7 @@ rule build_tokenizer:
         recipe=recipe(dna.build_tokenizer),
         order=order(dna.build_tokenizer),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule build_corpus:
@@ -92,7 +92,7 @@ rule build_corpus:
         recipe=recipe(dna.build_corpus),
         order=order(dna.build_corpus),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule pretrain_encoder:
@@ -116,4 +116,4 @@ rule pretrain_encoder:
         recipe=recipe(dna.pretrain_encoder),
         order=order(dna.pretrain_encoder),
     shell:
-        ON_GPUS + " --sharded"
+        LAUNCH_SHARDED

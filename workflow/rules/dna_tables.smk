@@ -21,7 +21,7 @@ rule analyse_tokens:
         recipe=recipe(dna.analyse_tokens),
         order=order(dna.analyse_tokens),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule tabulate_dna:
@@ -50,4 +50,4 @@ rule tabulate_dna:
         recipe=recipe(dna.tabulate_dna),
         order=order(dna.tabulate_dna),
     shell:
-        ON_CPU
+        LAUNCH

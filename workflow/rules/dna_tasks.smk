@@ -19,7 +19,7 @@ rule read_task:
         recipe=recipe(dna.read_task),
         order=order(dna.read_task),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule encode_task:
@@ -43,7 +43,7 @@ rule encode_task:
         recipe=recipe(dna.encode_task),
         order=order(dna.encode_task),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 # It reads the tables itself: Snakemake walks all that is above each packed job, for each of them.
@@ -65,4 +65,4 @@ rule check_tasks:
         recipe=recipe(dna.check_tasks),
         order=order(dna.check_tasks),
     shell:
-        ON_CPU
+        LAUNCH

@@ -27,4 +27,4 @@ rule write_report:
         recipe=recipe(write_report),
         order=order(write_report),
     shell:
-        ON_CPU
+        LAUNCH

@@ -27,7 +27,7 @@ rule download_source:
         recipe=recipe(download_source),
         order=order(download_source),
     shell:
-        ON_CPU + " --online"
+        f"{LAUNCH} --online"
 
 
 rule download_url:
@@ -48,7 +48,7 @@ rule download_url:
         recipe=recipe(download_url),
         order=order(download_url),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule generate_dna:
@@ -69,7 +69,7 @@ rule generate_dna:
         recipe=recipe(demo("generate_dna")),
         order=order(demo("generate_dna")),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule generate_problems:
@@ -90,7 +90,7 @@ rule generate_problems:
         recipe=recipe(demo("generate_problems")),
         order=order(demo("generate_problems")),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule generate_shop:
@@ -111,7 +111,7 @@ rule generate_shop:
         recipe=recipe(demo("generate_shop")),
         order=order(demo("generate_shop")),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule generate_model:
@@ -132,4 +132,4 @@ rule generate_model:
         recipe=recipe(demo("generate_model")),
         order=order(demo("generate_model")),
     shell:
-        ON_CPU
+        LAUNCH

@@ -22,7 +22,7 @@ rule build_shop:
         recipe=recipe(webshop.build_shop),
         order=order(webshop.build_shop),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule warm_start_shopper:
@@ -45,7 +45,7 @@ rule warm_start_shopper:
         recipe=recipe(webshop.warm_start_shopper),
         order=order(webshop.warm_start_shopper),
     shell:
-        ON_GPUS + " --sharded"
+        LAUNCH_SHARDED
 
 
 rule train_shopper:
@@ -72,7 +72,7 @@ rule train_shopper:
         recipe=recipe(webshop.train_shopper),
         order=order(webshop.train_shopper),
     shell:
-        ON_GPUS + " --sharded"
+        LAUNCH_SHARDED
 
 
 rule test_shopper:
@@ -95,7 +95,7 @@ rule test_shopper:
         recipe=recipe(webshop.test_shopper),
         order=order(webshop.test_shopper),
     shell:
-        ON_GPUS
+        LAUNCH_ON_GPUS
 
 
 rule tabulate_webshop:
@@ -122,7 +122,7 @@ rule tabulate_webshop:
         recipe=recipe(webshop.tabulate_webshop),
         order=order(webshop.tabulate_webshop),
     shell:
-        ON_CPU
+        LAUNCH
 
 
 rule webshop:

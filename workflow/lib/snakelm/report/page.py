@@ -46,10 +46,10 @@ def _text(value: Any, heading: str) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if not isinstance(value, float):
-        return str(value)
     if heading.endswith(("(%)", "(points)")):
         return f"{100 * value:.1f}"
+    if not isinstance(value, float):
+        return str(value)
     return f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 

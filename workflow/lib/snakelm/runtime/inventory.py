@@ -53,7 +53,9 @@ class Stored:
     def job_ids(self) -> set[str]:
         """The SLURM jobs that have worked on it. A requeued one goes on under its id."""
         lines = _text(self.folder / "attempts.jsonl").split("\n")[:-1]
-        return {record.get("job_id") for record in (self.spec, *map(orjson.loads, lines))} - {None}
+        return {
+            one["job_id"] for one in (self.spec, *map(orjson.loads, lines)) if one.get("job_id")
+        }
 
     @property
     def state(self) -> str:

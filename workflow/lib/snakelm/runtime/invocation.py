@@ -73,12 +73,12 @@ def config_of(file: str) -> dict[str, Any]:
     return next(read_jsonl(Path(file)))["config"]
 
 
-def admit(order: Order, rule: str) -> bool:
+def admit(order: Order) -> bool:
     """Refuse a job that Snakemake did not plan as it is now. Returns whether it is forced."""
     start, *recipes = read_jsonl(Path(order["invocation"]))
     if fingerprint(order["recipe"]) not in recipes:
         raise SnakelmError(
             "The code, a prompt or an input changed while this job waited; start snakemake again."
         )
-    names = {"*", rule, *map(os.path.abspath, order["outputs"].values())}
+    names = {"*", order["stage"], *map(os.path.abspath, order["outputs"].values())}
     return not names.isdisjoint(start["forced"])

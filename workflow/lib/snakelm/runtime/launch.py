@@ -109,7 +109,6 @@ def _compute(folder: Path, order: Order, arguments: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rule", required=True)
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument(
@@ -120,7 +119,7 @@ def main() -> None:
     arguments, order = parser.parse_args(), orjson.loads(sys.stdin.buffer.read())
     try:
         with naming_a_full_disk(Path(order["results"])), ExitStack() as scratch:
-            folder = open_run(order, scratch, admit(order, arguments.rule))
+            folder = open_run(order, scratch, admit(order))
             keep_log(folder if order["stored"] else None, arguments.log)
             if not (folder / RESULT).exists():
                 _compute(folder, order, arguments)

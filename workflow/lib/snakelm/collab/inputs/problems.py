@@ -27,6 +27,7 @@ def _listed(question: str, options: dict[str, str]) -> str:
 def _options(record: Record, answer: Any) -> dict[str, str]:
     """Label -> option. A plain list gets letters if the answer is one, and else numbers from 0."""
     given = record.fields.get("choices") or record.fields["options"]
+    pairs: Iterable[tuple[Any, Any]]
     if isinstance(given, dict):
         pairs = (
             zip(given["label"], given["text"], strict=True) if "text" in given else given.items()

@@ -12,6 +12,7 @@ from snakelm.collab.sessions.calls import BAD_REPLIES
 from snakelm.collab.sessions.session_log import read_sessions
 from snakelm.report.examples import Conversations, Example
 from snakelm.report.findings import PAIRED_COLUMNS, Shown, panels, verdict, with_interval
+from snakelm.report.statistics import ALPHA
 
 LEAST_AGREEMENT = 0.9
 _SCORES = {
@@ -61,6 +62,11 @@ def answer(methods: pd.DataFrame, pairs: pd.DataFrame) -> str:
         return f"{best.method}, the only method, solved {rate}."
     overall = pairs[pairs.metric == "success"].drop_duplicates(["method", "against"])
     compared = verdict(best.method, overall, "method", ".1f", " points", 100)
+    efforts = pairs[pairs.metric == "user_effort"].drop_duplicates(["method", "against"])
+    easiest = methods.loc[methods.user_effort.idxmin()]
+    own = efforts[(efforts.method == easiest.method) | (efforts.against == easiest.method)]
+    if (own.p_holm < ALPHA).all():
+        compared += f" Users clearly correct {easiest.method} least."
     return f"{best.method} solved {rate}. {compared}"
 
 
