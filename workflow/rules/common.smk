@@ -1,4 +1,5 @@
 # The settings, and `sources`, `recipe` and `order`, which join the rules to the store.
+import atexit
 import gc
 import os
 import re
@@ -27,8 +28,9 @@ from snakelm.runtime.signals import SUBMITTED
 from snakelm.runtime.site import Site
 from snakelm.runtime.store import require_current_format
 
-# A large graph is millions of objects that all stay, and collecting took a third of its time.
+# A large graph is millions of objects that all stay, so collecting them is time lost, at exit too.
 gc.set_threshold(1_000_000)
+atexit.register(gc.freeze)
 # A variable for each use of this workflow as a module.
 INVOCATION = f"SNAKELM_INVOCATION_{__name__ or ''}"
 LAUNCH = (

@@ -6,7 +6,6 @@ rule finetune_encoder:
     input:
         unpack(new_encoder),
         tokens=rules.encode_task.output.tokens,
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.finetune_encoder, TUNED),
     output:
         **({"model": directory(f"{TUNED}/model")} if settings.dna.keep_models else {}),
@@ -56,8 +55,7 @@ rule score_baselines:
 rule select_model:
     """Choose a task's model, rate and seed on dev."""
     input:
-        runs=expand(f"{TUNED}/result.json", **SWEEP, allow_missing=True),
-        wait_for=expand(f"{TUNED}/model", **SWEEP, allow_missing=True),
+        runs=expand(f"{TUNED}/model", **SWEEP, allow_missing=True),
         sources=sources(dna.select_model, SELECTED),
     output:
         model=directory(f"{SELECTED}/model"),

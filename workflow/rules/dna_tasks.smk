@@ -28,6 +28,7 @@ rule encode_task:
         unpack(new_tokenizer),
         unpack(new_encoder),
         task=rules.read_task.output.tables,
+        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.encode_task, ENCODED),
     output:
         tokens=directory(f"{ENCODED}/tokens"),

@@ -1,6 +1,4 @@
 # What happens before the first job and after the last.
-import atexit
-
 from snakelm.preflight.checks import check_jobs
 from snakelm.preflight.cost import describe_cost
 from snakelm.preflight.jobs import Planned, save_listing

@@ -5,13 +5,16 @@ Comments, docstrings, annotations and the wording of errors and logs are not in 
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
+from snakelm.errors import InputError
 from snakelm.runtime import paths
 from snakelm.runtime.digests import fingerprint
+from snakelm.runtime.files import file_digest, read_json, write_json
 
 # What these fetch does not depend on how.
 DOWNLOADS = ("download_source", "download_url")
@@ -73,9 +76,8 @@ def _files_of(module: str) -> Iterator[Path]:
         yield from filter(Path.is_file, [*packages, own])
 
 
-@cache
-def _read(file: Path) -> tuple[str, frozenset[Path]]:
-    """A file's own digest, and the files whose names it uses."""
+def _analyse(file: Path, package: str) -> tuple[str, list[str]]:
+    """A file's own digest, and the modules whose names it uses."""
     tree = ast.parse(file.read_bytes(), file)
     for function in _nodes(tree, Function):
         _silence(function)
@@ -85,7 +87,6 @@ def _read(file: Path) -> tuple[str, frozenset[Path]]:
         for variable in _nodes(function, ast.AnnAssign):
             variable.annotation = ast.Constant(None)
     used, modules = {name.id for name in _nodes(tree, ast.Name)}, []
-    package = ".".join(file.parent.parts[len(paths.LIBRARY.parts) :])
     for node in _nodes(tree, ast.Import | ast.ImportFrom):
         node.names = [
             alias
@@ -100,7 +101,22 @@ def _read(file: Path) -> tuple[str, frozenset[Path]]:
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [statement for statement in body if getattr(statement, "names", True)]
-    return fingerprint(_shape(tree)), frozenset(f for name in modules for f in _files_of(name))
+    return fingerprint(_shape(tree)), modules
+
+
+@cache
+def _read(file: Path) -> tuple[str, frozenset[Path]]:
+    """Every job asks, so the answer is kept beside the file's bytecode, where that is allowed."""
+    package = ".".join(file.parent.parts[len(paths.LIBRARY.parts) :])
+    entry = file.parent / "__pycache__" / f"{file.stem}.digest.json"
+    stamp, known = [package, file_digest(file), file_digest(Path(__file__))], None
+    with suppress(InputError):
+        known = read_json(entry)
+    if not known or known[0] != stamp:
+        known = [stamp, *_analyse(file, package)]
+        with suppress(OSError):
+            write_json(entry, known)
+    return known[1], frozenset(path for name in known[2] for path in _files_of(name))
 
 
 @cache

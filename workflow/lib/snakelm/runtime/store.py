@@ -25,10 +25,10 @@ SET_ASIDE = "~replaced-"
 
 
 class Order(dict[str, Any]):
-    """One job, as a rule hands it to the launcher. In a command it stands as JSON."""
+    """One job, as a rule hands it to the launcher. In a command that will run, it is JSON."""
 
     def __str__(self) -> str:
-        return canonical(self)
+        return canonical(self) if self["invocation"] else "ORDER"
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
