@@ -17,7 +17,7 @@ from snakelm.webshop.settings import PROMPT_FIELDS, Episodes
 from snakelm.webshop.shop.browser import Browser
 from snakelm.webshop.shop.search import document
 from snakelm.webshop.shopper.agent import Agent
-from snakelm.webshop.shopper.rollouts import goals_of
+from snakelm.webshop.shopper.rollouts import FIRST_SEEDS
 from snakelm.webshop.shopper.scripted import scripted_move
 
 # Layers, width, feed-forward width, heads, key heads, vocabulary. On a GPU, Qwen2.5-3B's.
@@ -62,7 +62,8 @@ async def play(tokenizer, shop, groups, skip=0, engine=None, in_step=False):
 
     With `in_step`, no episode starts a turn before all have ended the one before.
     """
-    goals, words = goals_of(shop, "train", groups, skip), PROMPTS["system"].split()
+    goals = [shop.goal("train", FIRST_SEEDS["train"] + skip + number) for number in range(groups)]
+    words = PROMPTS["system"].split()
     agent = Agent(_Dubbed(tokenizer), PROMPTS, Episodes())
     playing, arrived, turned = groups * SETTINGS.group_size, 0, asyncio.Condition()
 

@@ -85,7 +85,13 @@ def gradient_of(learner, episodes, advantages):
     gradients = {}
 
     def keep(*_):
-        gradients.update({name: p.grad.clone() for name, p in learner.policy.lm.named_parameters()})
+        gradients.update(
+            {
+                name: p.grad.clone()
+                for name, p in learner.policy.lm.named_parameters()
+                if p.grad is not None
+            }
+        )
 
     learner.trainer.optimiser.register_step_pre_hook(keep)
     return learner.update(episodes, advantages, check=False), gradients

@@ -101,7 +101,7 @@ def compute(plan, run):
 
 def run_all(config):
     plan = plan_of(config)
-    for run in plan:
+    for run in sorted(plan, key=lambda run: not run.order["stage"].startswith("check_")):
         if run.due:
             compute(plan, run)
     return plan

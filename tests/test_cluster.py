@@ -19,7 +19,6 @@ from support import (
     DELTA,
     IMPATIENT,
     ask,
-    compute,
     lines_of,
     plan_of,
     prepare,
@@ -186,7 +185,6 @@ def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_p
     config = tiny(tmp_path / "r", "dna", dna=changes)
     plan = plan_of(config)
     (run,) = runs_of(plan, "finetune_encoder")
-    compute(plan, *runs_of(plan, "check_tasks"))
     folder, steps = prepare(plan, run), [0]
 
     def job_after_progress():
@@ -242,7 +240,6 @@ def test_a_pack_is_one_job_whose_failed_member_costs_its_siblings_nothing(slurm,
     dna = {"seeds": [1, 2, 3, 4], "baselines": False, "phylop": None}
     dna["models"] = {"evolen": {"tokenizer": {"kind": "bpe"}}}
     plan = plan_of(config := tiny(tmp_path / "r", "dna", dna=dna))
-    compute(plan, *runs_of(plan, "check_tasks"))
     broken, *healthy = (prepare(plan, run) for run in runs_of(plan, "finetune_encoder"))
     (broken / "results").touch()
     assert snakemake(*IMPATIENT, "--retries=0", config=config, env=slurm)[0] == 1

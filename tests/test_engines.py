@@ -194,3 +194,11 @@ def test_an_aborted_reply_fails_and_a_declined_cache_reset_is_repeated():
     server = Answering(None, {"success": False}, {"success": True})
     asyncio.run(VllmEngine([server], 99).load_weights(Path()))
     assert not server.answers
+
+
+def test_nested_gathering_gives_each_group_its_own_items():
+    async def pair(group, sample):
+        return group, sample
+
+    groups = gather(gather(pair(group, sample) for sample in "ab") for group in range(2))
+    assert asyncio.run(groups) == [[(0, "a"), (0, "b")], [(1, "a"), (1, "b")]]

@@ -81,7 +81,7 @@ def test_without_kl_no_reference_model_is_loaded(tiny_model, monkeypatch):
     loads, load = [], Policy.__init__
     monkeypatch.setattr(Policy, "__init__", lambda *a, **k: (loads.append(k), load(*a, **k))[1])
     learner_of(tiny_model)
-    assert loads == [{}]
+    assert len(loads) == 1
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from snakelm.errors import SnakelmError
 from snakelm.runtime import code_digest, paths
 from snakelm.runtime.digests import canonical
 from snakelm.runtime.paths import PROJECT
-from support import compute, plan_of, runs_of, tiny
+from support import compute, plan_of, run_all, runs_of, tiny
 
 pytestmark = pytest.mark.xdist_group("staleness")
 STAGES = sorted(file.stem for file in PROJECT.glob("workflow/scripts/*/*.py"))
@@ -160,3 +160,12 @@ def test_a_job_refuses_an_input_that_changed_while_it_waited(tmp_path):
     run.order["code"] = "of an earlier day"
     with pytest.raises(SnakelmError, match="The code changed"):
         compute(plan, run)
+
+
+def test_a_check_that_is_due_hides_no_stale_run_and_makes_none_stale(tmp_path):
+    config = tiny(tmp_path, "dna", dna={"seeds": [1], "baselines": False})
+    run_all(config)
+    config["dna"]["tasks"].append("which_motif")
+    assert [run.due for run in runs_of(plan_of(config), "finetune_encoder")] == [False, True]
+    config["dna"]["epochs"] = 2
+    assert [run.due for run in runs_of(plan_of(config), "finetune_encoder")] == [True, True]

@@ -17,7 +17,6 @@ from snakelm.runtime.signals import SUBMITTED
 from support import (
     IMPATIENT,
     ask,
-    compute,
     lines_of,
     plan_of,
     prepare,
@@ -65,7 +64,6 @@ def test_stages_save_by_the_clock_go_on_and_are_not_submitted_twice(slurm, tmp_p
     tuning, sessions = (
         prepare(plan, *runs_of(plan, s)) for s in ("finetune_encoder", "run_sessions")
     )
-    compute(plan, *runs_of(plan, "check_tasks"))
     sharded = prepare(by_hand, *runs_of(by_hand, "train_shopper"))
     logs = {tuning: "metrics.jsonl", sessions: "sessions.jsonl", sharded: "metrics.jsonl"}
 

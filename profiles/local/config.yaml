@@ -7,7 +7,9 @@ default-resources:
 set-threads:
   warm_start_shopper: 32
   train_shopper: 32
+  train_agent: 32
 set-resources:
   # GPUs per run. Fewer than the machine has lets several runs train at once.
   warm_start_shopper: {gpu: 4}
   train_shopper: {gpu: 4}
+  train_agent: {gpu: 4}

@@ -51,7 +51,6 @@ rule run_sessions:
     """Play every session of one method."""
     input:
         unpack(sample_and_reflector),
-        wait_for=[ancient(rules.check_code_tasks.output.excluded)] * collab.has_code,
         sources=sources(collab.run_sessions, PLAYED),
     output:
         sessions=f"{PLAYED}/sessions.jsonl",

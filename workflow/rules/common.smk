@@ -93,6 +93,10 @@ def one_of(names):
     return "|".join(map(re.escape, sorted(names))) or "(?!)"
 
 
+def for_each(runs, *patterns):
+    return [str(pattern).format(**wildcards) for wildcards in runs for pattern in patterns]
+
+
 def minutes(usual):
     return min(usual, settings.max_job_minutes or usual)
 

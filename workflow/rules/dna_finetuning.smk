@@ -32,7 +32,6 @@ rule score_baselines:
     """Score a task by k-mer counts, and by length alone."""
     input:
         task=rules.read_task.output.tables,
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.score_baselines, BASELINES),
     output:
         result=f"{BASELINES}/result.json",

@@ -4,7 +4,6 @@
 rule stratify_genome:
     """Divide the genome into conserved, neutral and accelerated regions."""
     input:
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.stratify_genome, STRATA),
     output:
         regions=f"{STRATA}/regions.csv",
@@ -27,7 +26,6 @@ rule learn_merges:
     """Learn BPE merges from the genome, or from one kind of region."""
     input:
         unpack(strata_of_pool),
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.learn_merges, MERGES),
     output:
         merges=f"{MERGES}/tokenizer.json",
@@ -76,7 +74,6 @@ rule build_corpus:
     """Cut the tokenised genome into training windows."""
     input:
         unpack(new_tokenizer),
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.build_corpus, CORPUS),
     output:
         corpus=directory(f"{CORPUS}/corpus"),

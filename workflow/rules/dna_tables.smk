@@ -5,7 +5,6 @@ rule analyse_tokens:
     """Describe what each tokenizer makes of motifs, regions and conserved sequence."""
     input:
         unpack(analysed_by_rules),
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.analyse_tokens, ANALYSES),
     output:
         **tables("dna", *dna.analysis_tables),

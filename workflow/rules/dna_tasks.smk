@@ -28,7 +28,6 @@ rule encode_task:
         unpack(new_tokenizer),
         unpack(new_encoder),
         task=rules.read_task.output.tables,
-        wait_for=ancient(TASKS_CHECKED),
         sources=sources(dna.encode_task, ENCODED),
     output:
         tokens=directory(f"{ENCODED}/tokens"),
@@ -47,13 +46,12 @@ rule encode_task:
         LAUNCH
 
 
-# It reads the tables itself: Snakemake walks all that is above each packed job, for each of them.
 rule check_tasks:
     """Check every task, and that each given tokenizer fits. No job is queued before this."""
     input:
         sources=sources(dna.check_tasks, CHECKED),
     output:
-        table=TASKS_CHECKED,
+        table=f"{CHECKED}/tasks.csv",
         result=f"{CHECKED}/result.json",
     log:
         f"{LOGS}/check_tasks.log",

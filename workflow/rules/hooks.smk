@@ -1,4 +1,6 @@
 # What happens before the first job and after the last.
+import subprocess
+
 from snakelm.preflight.checks import check_jobs
 from snakelm.preflight.cost import describe_cost
 from snakelm.preflight.jobs import Planned, save_listing
@@ -18,6 +20,21 @@ def planned(jobs):
 
 def due_jobs():
     return planned(workflow.dag.needrun_jobs(exclude_finished=False))
+
+
+def run_checks():
+    """Run the due `check_*` jobs and what they read. In their turn, the store gives them back.
+
+    No job can wait for them by its inputs. A plain input would rerun it after every check; and
+    behind a due job's `ancient` output, Snakemake does not look for stale jobs at all.
+    """
+    dag = workflow.dag
+    own = {job for job in dag.needrun_jobs() if "order" in job.params.keys()}
+    checks = [job for job in own if job.params.order["stage"].startswith("check_")]
+    needed = own.intersection(dag.bfs(dag.dependencies, *checks))
+    for job in (job for level in dag.toposorted() for job in level if job in needed):
+        if subprocess.run(["bash", "-c", job.shellcmd]).returncode:
+            sys.exit(f"error: {job.rule.name} failed, so nothing was started. Its log: {job.log}")
 
 
 def report_so_far():
@@ -58,6 +75,8 @@ onstart:
         print(f"device: auto is {site.device} here", file=sys.stderr)
     if site.is_cluster:
         print(describe_cost(due), file=sys.stderr)
+    if not workflow.touch:
+        run_checks()
 
 
 onsuccess:

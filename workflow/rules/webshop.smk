@@ -4,6 +4,26 @@
 include: "webshop_paths.smk"
 
 
+rule check_shopper:
+    """Read the model's config and chat template, before anything is queued."""
+    input:
+        sources=sources(webshop.check_shopper, SHOPPER_CHECKED),
+    output:
+        result=f"{SHOPPER_CHECKED}/result.json",
+    log:
+        f"{LOGS}/check_shopper/{{variant}}.log",
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2_000,
+        runtime=minutes(10),
+    params:
+        recipe=recipe(webshop.check_shopper),
+        order=order(webshop.check_shopper),
+    shell:
+        LAUNCH
+
+
 rule build_shop:
     """Index the products and lay out the goals."""
     input:
@@ -12,7 +32,7 @@ rule build_shop:
         shop=directory(f"{SHOP}/index"),
         result=f"{SHOP}/result.json",
     log:
-        f"{LOGS}/build_shop.log",
+        f"{LOGS}/build_shop{{ending}}.log",
     threads: 1
     resources:
         **site.cpu_job(),
@@ -28,14 +48,14 @@ rule build_shop:
 rule warm_start_shopper:
     """Imitate a scripted shopper before GRPO."""
     input:
-        shop=rules.build_shop.output.shop,
+        shop=shop_index,
         sources=sources(webshop.warm_start_shopper, WARM),
     output:
         model=directory(f"{WARM}/model"),
         metrics=f"{WARM}/metrics.jsonl",
         result=f"{WARM}/result.json",
     log:
-        f"{LOGS}/warm_start_shopper/seed{{seed}}.log",
+        f"{LOGS}/warm_start_shopper/seed{{seed}}{{ending}}.log",
     threads: 12
     resources:
         **site.gpu_job("large", 1),
@@ -49,10 +69,10 @@ rule warm_start_shopper:
 
 
 rule train_shopper:
-    """Train by GRPO under one filter and seed."""
+    """Train by GRPO under one variant, filter and seed."""
     input:
         unpack(warm_model),
-        shop=rules.build_shop.output.shop,
+        shop=shop_index,
         sources=sources(webshop.train_shopper, TRAINED),
     output:
         model=directory(f"{TRAINED}/model"),
@@ -62,7 +82,7 @@ rule train_shopper:
         line=f"{TRAINED}/train.result",
         result=f"{TRAINED}/result.json",
     log:
-        f"{LOGS}/train_shopper/{{filter}}-seed{{seed}}.log",
+        f"{LOGS}/train_shopper/{{variant}}/{{filter}}-seed{{seed}}.log",
     threads: 12
     resources:
         **site.gpu_job("large", 1),
@@ -78,14 +98,14 @@ rule train_shopper:
 rule test_shopper:
     """Play the test goals with the weights that validated best."""
     input:
-        shop=rules.build_shop.output.shop,
+        shop=shop_index,
         model=rules.train_shopper.output.model,
         sources=sources(webshop.test_shopper, TESTED),
     output:
         episodes=f"{TESTED}/episodes.jsonl",
         result=f"{TESTED}/result.json",
     log:
-        f"{LOGS}/test_shopper/{{filter}}-seed{{seed}}.log",
+        f"{LOGS}/test_shopper/{{variant}}/{{filter}}-seed{{seed}}.log",
     threads: 8
     resources:
         **site.gpu_job("small", 1),
@@ -99,12 +119,12 @@ rule test_shopper:
 
 
 rule tabulate_webshop:
-    """A row per filter and seed."""
+    """A row per variant, filter and seed."""
     input:
-        runs=expand(rules.train_shopper.output.result, **SHOPPERS),
-        tests=expand(rules.test_shopper.output.episodes, **SHOPPERS)
-        * bool(settings.webshop.test_episodes),
-        wait_for=expand(rules.train_shopper.output, **SHOPPERS),
+        runs=for_each(webshop.runs(), rules.train_shopper.output.result),
+        tests=for_each(webshop.runs(tested=True), rules.test_shopper.output.episodes),
+        wait_for=for_each(webshop.runs(), *rules.train_shopper.output)
+        + expand(rules.check_shopper.output, variant=webshop.checked),
         sources=sources(webshop.tabulate_webshop, WEBSHOP),
     output:
         **tables("webshop", "runs", "curves", "filters", "comparisons"),

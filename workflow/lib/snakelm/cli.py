@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from snakelm.errors import SnakelmError
-from snakelm.preflight.jobs import Graph, read_graph, snakemake
+from snakelm.preflight.jobs import Graph, read_graph
+from snakelm.runtime.inventory import stored_runs
 from snakelm.runtime.paths import DEFAULT_CONFIG, LIBRARY, PROJECT
 from snakelm.runtime.store import RESULT, needs_upgrade, publish, require_current_format
 from snakelm.upkeep.keep import keep_runs
@@ -71,6 +72,12 @@ def _graphs(arguments: argparse.Namespace) -> list[Graph]:
 
 def _upgrade(graph: Graph, config: list[str], reason: str) -> None:
     print(f"{upgrade(Path(graph.results), reason)} runs are upgraded.")
+    for run in stored_runs(graph.results):
+        if run.spec["settings"].get("grpo", {}).get("groups", 1) > 1:
+            print(
+                f"warning: 0.1.0 trained {run.name} on one prompt a step, not on `groups`. "
+                "It is kept; `snakemake -R reinforce_reflector` trains it properly."
+            )
     # So that no GPU job is submitted only to fetch a finished run from the store.
     jobs = read_graph(config).jobs
     for job, folder in list(runs_of(jobs)):
@@ -90,10 +97,6 @@ def keep(arguments: argparse.Namespace) -> None:
         return
     with undisturbed(graphs):
         _upgrade(graphs[0], config, arguments.reason)
-    # Stored runs would be fetched again if the checks that their jobs wait for came after them.
-    orders = [job.order for job in graphs[0].jobs if job.order["stage"].startswith("check_")]
-    if checks := [order["outputs"]["result"] for order in orders]:
-        subprocess.call(snakemake(*checks, *config, "--quiet", "all", "--no-hooks"))
 
 
 def inspect(arguments: argparse.Namespace) -> None:

@@ -11,14 +11,15 @@ from pydantic import Field, ValidationError, field_validator
 from snakelm.collab.settings import Collab
 from snakelm.dna.settings import Dna
 from snakelm.errors import InputError, SnakelmError
+from snakelm.rl.settings import Rl
 from snakelm.runtime.execution import Execution
 from snakelm.runtime.files import open_text
 from snakelm.runtime.paths import DEFAULT_CONFIG
-from snakelm.runtime.settings import Source
+from snakelm.runtime.settings import Source, explain, merge
 from snakelm.runtime.sources import UrlSource, is_url
 from snakelm.webshop.settings import Webshop
 
-STUDIES = ("dna", "collab", "webshop")
+STUDIES = ("dna", "collab", "webshop", "rl")
 
 
 class Settings(Execution):
@@ -35,6 +36,7 @@ class Settings(Execution):
     dna: Dna | None = None
     collab: Collab | None = None
     webshop: Webshop | None = None
+    rl: Rl | None = None
 
     @property
     def studies(self) -> list[str]:
@@ -53,29 +55,14 @@ class Settings(Execution):
         return {} if given is None else given
 
 
-def _explain(error: Any) -> str:
-    key = ".".join(str(part) for part in error["loc"]) or "config"
-    if error["type"] == "value_error":
-        return f"{key}: {error['ctx']['error']}"
-    if error["type"] == "missing":
-        return f"{key}: must be set"
-    return f"{key}: {error['msg']}, not {error['input']!r}"
-
-
 def parse_settings(config: dict[str, Any]) -> Settings:
     try:
         settings = Settings.model_validate(config)
     except ValidationError as error:
-        raise SnakelmError("\n".join(map(_explain, error.errors()))) from None
+        raise SnakelmError("\n".join(map(explain, error.errors()))) from None
     if not settings.studies:
         raise SnakelmError(f"config: no study to run; add a section: {', '.join(STUDIES)}")
     return settings
-
-
-def merge(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: merge(base.get(key), value) for key, value in changes.items()}
 
 
 def _nest(key: Any, value: Any) -> dict[Any, Any]:

@@ -15,11 +15,11 @@ from snakelm.collab.grading.grade import GRADES, Grade
 from snakelm.collab.grading.math_grader import grade_math, in_worker
 from snakelm.collab.grading.sandbox import require_sandbox
 from snakelm.collab.inputs.sample import Problem, Sample
-from snakelm.collab.sessions.failures import FailureLimit
 from snakelm.collab.sessions.session import NO_DRAFT, Session
 from snakelm.collab.sessions.session_log import read_sessions
 from snakelm.collab.settings import GradeRun, Sandbox
 from snakelm.errors import SnakelmError
+from snakelm.llm.failures import FailureLimit
 from snakelm.runtime.files import read_json, write_jsonl
 from snakelm.runtime.job import Job, Summary, run_stage
 from snakelm.runtime.journal import Journal

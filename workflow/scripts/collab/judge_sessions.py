@@ -11,9 +11,9 @@ from snakelm.collab.grading.grade import GRADES, Grade
 from snakelm.collab.grading.judge import judge
 from snakelm.collab.inputs.sample import Sample
 from snakelm.collab.sessions.calls import Calls, wanted_models
-from snakelm.collab.sessions.failures import FailureLimit
 from snakelm.collab.settings import JudgeRun
 from snakelm.llm.engine import Engine, RequestFailed, gather, until
+from snakelm.llm.failures import FailureLimit
 from snakelm.llm.seeds import derive_seed
 from snakelm.llm.serving import serve
 from snakelm.runtime.files import read_jsonl, write_jsonl

@@ -9,19 +9,23 @@ from pydantic import ValidationError
 from snakelm.collab.memory import Notes
 from snakelm.collab.reflector.lessons import Lesson, read_lessons
 from snakelm.collab.sessions.calls import Calls, Form, wanted_models
-from snakelm.collab.sessions.failures import FailureLimit
 from snakelm.collab.settings import ReflectionGrpoRun
 from snakelm.errors import SnakelmError
 from snakelm.llm.engine import Engine, RequestFailed, Sampling, gather
+from snakelm.llm.failures import FailureLimit
 from snakelm.llm.seeds import derive_seed
-from snakelm.llm.thinking import OPENING, without_thinking
+from snakelm.llm.thinking import without_thinking
+from snakelm.rl.environment import EpisodeFailed, Info, Player
 from snakelm.rl.grpo import GrpoLearner
 from snakelm.rl.sampler import POLICY, Sampler
+from snakelm.rl.settings import Conversation
+from snakelm.rl.task import comparable
 from snakelm.runtime.files import write_json
 from snakelm.runtime.job import Job, Summary, run_stage
+from snakelm.runtime.settings import pick
 from snakelm.runtime.store import FORMAT, read_result
 from snakelm.train.batching import Epochs
-from snakelm.train.episodes import Episode, Segment
+from snakelm.train.episodes import Episode
 from snakelm.train.loop import StepMetrics
 from snakelm.train.ranks import join_ranks
 
@@ -34,14 +38,44 @@ class Coverage(Form):
     score: Literal[0, 1, 2, 3]
 
 
+class _Reflecting:
+    """An environment of one turn."""
+
+    def __init__(self, lesson: Lesson, calls: Calls) -> None:
+        self._lesson, self._calls = lesson, calls
+        self.scores: dict[str, float] = {}
+
+    async def reset(self, *, seed: int, options: Info) -> tuple[str, Info]:
+        *history, request = self._lesson.messages
+        return request["content"], {"history": history}
+
+    async def step(self, action: str) -> tuple[str, float, bool, bool, Info]:
+        lesson, calls, text = self._lesson, self._calls, without_thinking(action)
+        try:
+            notes, well_formed = Notes.model_validate_json(text).agent_notes, 1.0
+        except ValidationError:
+            notes, well_formed = text, 0.0
+        corrections = "\n".join(f"- {message}" for message in lesson.corrections) or "(none)"
+        prompt = calls.single(
+            "judge_notes", corrections=corrections, reference=lesson.notes, candidate=notes
+        )
+        try:
+            coverage = (await calls.fill("judge", Coverage, prompt)).score
+        except RequestFailed as error:
+            raise EpisodeFailed(str(error)) from None
+        self.scores = {"coverage": coverage, "format": well_formed}
+        return "", coverage + FORM_REWARD * well_formed, True, False, {}
+
+
 class _Training:
     def __init__(
         self, job: Job, run: ReflectionGrpoRun, learner: GrpoLearner, sampler: Sampler
     ) -> None:
         self.job, self.run, self.learner, self.sampler = job, run, learner, sampler
-        self.chat, grpo = learner.policy.format, run.grpo
+        chat, grpo = learner.policy.format, run.grpo
+        self.player = Player(chat, pick(Conversation, grpo, max_turns=1, context=run.context))
         self.lessons = read_lessons(
-            job.inputs["sessions"], self.chat, run.held_out, run.context - grpo.max_reply_tokens
+            job.inputs["sessions"], chat, run.held_out, run.context - grpo.max_reply_tokens
         )
         self.epochs = Epochs(len(self.lessons.train), grpo.groups, run.seed)
         self.failures = FailureLimit(
@@ -53,32 +87,17 @@ class _Training:
     async def _attempt(
         self, engines: Mapping[str, Engine], lesson: Lesson, place: tuple[int, int, int]
     ) -> Episode:
-        grpo, route = self.run.grpo, place[1]
-        sampling = Sampling(
-            grpo.max_reply_tokens, grpo.temperature, derive_seed(self.run.seed, place), route=route
+        grpo, route, seed = self.run.grpo, place[1], derive_seed(self.run.seed, place)
+        sampling = Sampling(grpo.max_reply_tokens, grpo.temperature, seed, route=route)
+        reflecting = _Reflecting(lesson, Calls(self.run, engines, place, route))
+        episode = await self.player.play(
+            reflecting,
+            "train",
+            seed,
+            lambda context, _: engines[POLICY].generate(context, sampling),
         )
-        reply = await engines[POLICY].generate(lesson.prompt, sampling)
-        segment = Segment(list(lesson.prompt))
-        segment.add_reply(reply)
-        text = without_thinking(OPENING * self.chat.opens_thinking + self.chat.decode(reply.tokens))
-        try:
-            notes, well_formed = Notes.model_validate_json(text).agent_notes, 1.0
-        except ValidationError:
-            notes, well_formed = text, 0.0
-        calls = Calls(self.run, engines, place, route)
-        corrections = "\n".join(f"- {message}" for message in lesson.corrections) or "(none)"
-        prompt = calls.single(
-            "judge_notes", corrections=corrections, reference=lesson.notes, candidate=notes
-        )
-        try:
-            coverage = (await calls.fill("judge", Coverage, prompt)).score
-        except RequestFailed as error:
-            return Episode([segment], record={"error": str(error)})
-        return Episode(
-            [segment],
-            coverage + FORM_REWARD * well_formed,
-            {"coverage": coverage, "format": well_formed},
-        )
+        episode.metrics |= reflecting.scores
+        return episode
 
     def _play(
         self, lessons: Sequence[Lesson], samples: int, step: int
@@ -97,12 +116,10 @@ class _Training:
         played = self.sampler.play(work, self.learner.trainer.progress["updates"])
         episodes = [episode for group in played for episode in group]
         for episode in episodes:
-            self.failures.count(str(episode.record["error"]) if episode.reward is None else None)
+            self.failures.count(episode.error)
         scored = [episode for episode in episodes if episode.reward is not None]
         if not scored:
-            raise SnakelmError(
-                f"The judge scored no sample of a step: {episodes[0].record['error']}"
-            )
+            raise SnakelmError(f"The judge scored no sample of a step: {episodes[0].error}")
         means = {
             name: fmean(episode.metrics[name] for episode in scored)
             for name in ("coverage", "format")
@@ -111,14 +128,11 @@ class _Training:
             "reward": means["coverage"] + FORM_REWARD * means["format"],
             "masked": len(episodes) - len(scored),
         }
-        groups = [[episode for episode in group if episode.reward is not None] for group in played]
-        return [group for group in groups if group], means
+        return comparable(played), means
 
     def _step(self, step: int) -> StepMetrics:
         lessons = [self.lessons.train[index] for index in self.epochs.batch(step)]
         groups, means = self._play(lessons, self.run.grpo.group_size, step)
-        # A sample whose fellows were all masked has nothing to be compared with.
-        groups = [group for group in groups if len(group) >= min(2, self.run.grpo.group_size)]
         learnt = self.learner.learn(groups, derive_seed(self.run.seed, step)) if groups else {}
         return (
             {f"train/{name}": value for name, value in means.items()}
@@ -132,7 +146,8 @@ class _Training:
         groups, means = self._play(
             self.lessons.held_out[:HELD_OUT_LESSONS], self.run.grpo.group_size, 0
         )
-        self.learner.inspect(groups[0][:2], self.run.grpo.temperature)
+        for group in groups[:1]:
+            self.learner.inspect(group[:2], self.run.grpo.temperature)
         self.job.log_metrics(
             self.learner.trainer.step, {f"held_out/{k}": v for k, v in means.items()}
         )
@@ -155,7 +170,7 @@ class _Training:
 def reinforce_reflector(job: Job) -> Summary:
     run = job.settings(ReflectionGrpoRun)
     with join_ranks(job.device) as ranks:
-        learner = GrpoLearner.load(job.inputs["start"], run.grpo, ranks, job.execution)
+        learner = GrpoLearner.load(job.inputs["start"], run.grpo, ranks, job.execution, run.seed)
         with Sampler(job, learner.policy, run.context, wanted_models(job, run)) as sampler:
             summary = _Training(job, run, learner, sampler).complete()
         learner.policy.export(job.folder / "model")

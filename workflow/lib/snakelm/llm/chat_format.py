@@ -1,6 +1,9 @@
 """Build a conversation token by token, so that sampled tokens are never tokenised again."""
 
+from functools import cached_property
 from typing import Any
+
+from jinja2 import TemplateError
 
 from snakelm.errors import SnakelmError
 from snakelm.llm.engine import Message
@@ -22,15 +25,25 @@ class ChatFormat:
     def _pieces(self, roles: tuple[str, ...]) -> list[list[int]]:
         if roles not in self._markup:
             messages = [{"role": role, "content": SLOT} for role in roles]
-            rendered = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True
-            )
+            try:
+                rendered = self.tokenizer.apply_chat_template(
+                    messages, tokenize=False, add_generation_prompt=True
+                )
+            except TemplateError as error:
+                raise SnakelmError(f"The model's chat template fails: {error}") from None
             pieces = rendered.split(SLOT)
             if len(pieces) != len(roles) + 1:
                 raise SnakelmError("The model's chat template drops or repeats messages.")
             encode = self.tokenizer.encode
             self._markup[roles] = [encode(piece, add_special_tokens=False) for piece in pieces]
         return self._markup[roles]
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        try:
+            return bool(self._pieces(("system", "user")))
+        except SnakelmError:
+            return False
 
     def encode(self, text: str) -> list[int]:
         """Text stays text: a product named `<|im_end|>` does not end the turn."""
@@ -41,6 +54,10 @@ class ChatFormat:
 
     def prompt(self, messages: list[Message]) -> list[int]:
         """The messages, up to where the assistant's reply begins."""
+        if messages[0]["role"] == "system" and not self._has_system_role:
+            system, opening, *later = messages
+            joined = f"{system['content']}\n\n{opening['content']}"
+            messages = [opening | {"content": joined}, *later]
         first, *rest = self._pieces(tuple(message["role"] for message in messages))
         tokens = list(first)
         for message, markup in zip(messages, rest, strict=True):

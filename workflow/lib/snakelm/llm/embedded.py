@@ -16,11 +16,13 @@ import llguidance
 import llguidance.hf
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.engine import ContextOverflow, Generation, Message, Reply, Sampling
 from snakelm.llm.kv_cache import Decode, Prefill, PrefixCache, Span
-from snakelm.llm.models import load_causal_lm, load_tokenizer
+from snakelm.llm.models import load_causal_lm, load_tokenizer, shares_prefixes
 from snakelm.llm.torch_device import torch_device
 
 BATCH_BYTES = 1 << 30
@@ -65,7 +67,7 @@ def _sample(logits: Tensor, requests: list[_Request]) -> tuple[list[int], list[f
 
 
 class EmbeddedEngine:
-    """Caches keys and values between calls, so new weights need a new engine."""
+    """For a model that shares prefixes, it caches them: so new weights need a new engine."""
 
     def __init__(self, model: Any, chat_format: ChatFormat, context: int) -> None:
         self.model = model
@@ -73,9 +75,14 @@ class EmbeddedEngine:
         self.context = context
         ends = model.generation_config.eos_token_id
         self._ends = {chat_format.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
-        config = model.config
-        width = model.model.layers[0].self_attn.head_dim
-        self._shape = config.num_hidden_layers, 2, config.num_key_value_heads, width
+        config = model.config.get_text_config()
+        heads = config.num_attention_heads
+        width = getattr(config, "head_dim", None) or config.hidden_size // heads
+        key_heads = getattr(config, "num_key_value_heads", None) or heads
+        self._shape = config.num_hidden_layers, 2, key_heads, width
+        self._decode = (
+            self._decode_sharing if shares_prefixes(model.config) else self._decode_padded
+        )
         self._waiting: list[_Request] = []
         self._worker: asyncio.Task[None] | None = None
         self._prefixes = PrefixCache(PREFIX_CACHE_BYTES)
@@ -106,7 +113,7 @@ class EmbeddedEngine:
 
     @cached_property
     def _vocabulary(self) -> llguidance.LLTokenizer:
-        size, end = self.model.config.vocab_size, self._format.end_of_turn
+        size, end = self.model.config.get_text_config().vocab_size, self._format.end_of_turn
         return llguidance.hf.from_tokenizer(self._format.tokenizer, size, end)
 
     async def _submit(
@@ -175,8 +182,41 @@ class EmbeddedEngine:
             tokens.to(device), position_ids=positions.to(device), use_cache=False, layout=layout
         ).last_hidden_state
 
+    def _take(self, request: _Request, token: int, logprob: float) -> bool:
+        """Add a sampled token; return whether that has finished the request."""
+        request.output.tokens.append(token)
+        request.output.logprobs.append(logprob)
+        if token in self._ends or len(request.output.tokens) == request.sampling.max_tokens:
+            request.finished.set_result(request.output)
+        elif request.grammar and not request.grammar.consume_token(token):
+            raise ValueError(request.grammar.get_error())
+        return request.finished.done()
+
     @torch.no_grad()
-    def _decode(self, active: list[_Request]) -> None:
+    def _decode_padded(self, batch: list[_Request]) -> None:
+        """By the model's own attention and cache. Finished rows ride along to the end."""
+        prompts = [torch.tensor(request.prompt, device=self.model.device) for request in batch]
+        tokens = pad_sequence(prompts, batch_first=True, padding_side="left")
+        real = pad_sequence(list(map(torch.ones_like, prompts)), True, padding_side="left")
+        cache = None
+        while rows := [row for row, request in enumerate(batch) if not request.finished.done()]:
+            output = self.model(
+                tokens,
+                attention_mask=real,
+                position_ids=(real.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+                cache=cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
+            cache, tokens = output.cache, tokens[:, -1:].clone()
+            real = pad(real, (0, 1), value=1)
+            drawn = _sample(output.logits[rows, -1], [batch[row] for row in rows])
+            for row, token, logprob in zip(rows, *drawn, strict=True):
+                tokens[row] = token
+                self._take(batch[row], token, logprob)
+
+    @torch.no_grad()
+    def _decode_sharing(self, active: list[_Request]) -> None:
         *outer, width = self._shape
         longest = max(request.longest for request in active)
         rows = self.model.lm_head.weight.new_zeros(len(active), *outer, longest, width)
@@ -184,19 +224,13 @@ class EmbeddedEngine:
         while True:
             tokens, logprobs = _sample(self.model.lm_head(hidden), active)
             for index in reversed(range(len(active))):
-                request, token = active[index], tokens[index]
-                request.output.tokens.append(token)
-                request.output.logprobs.append(logprobs[index])
-                if token in self._ends or len(request.output.tokens) == request.sampling.max_tokens:
+                if self._take(request := active[index], tokens[index], logprobs[index]):
                     seen = request.prompt + request.output.tokens[:-1]
                     self._prefixes.add(seen, rows[index, ..., : len(seen), :].clone())
-                    request.finished.set_result(request.output)
                     # The last row takes the free place, so active rows stay one dense block.
                     last = active.pop()
                     if last is not request:
                         active[index], rows[index] = last, rows[len(active)]
-                elif request.grammar and not request.grammar.consume_token(token):
-                    raise ValueError(request.grammar.get_error())
             if not active:
                 return
             latest = torch.tensor([[request.output.tokens[-1]] for request in active])

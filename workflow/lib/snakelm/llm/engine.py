@@ -1,7 +1,7 @@
 """The interface that both back ends implement."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -56,8 +56,13 @@ class Engine(Protocol):
         """Answer a conversation; with a JSON `schema`, only text that fits it is sampled."""
 
 
-async def gather[Result](work: Iterable[Awaitable[Result]]) -> list[Result]:
+def gather[Result](work: Iterable[Awaitable[Result]]) -> Coroutine[Any, Any, list[Result]]:
     """Like `asyncio.gather`, except that the first failure cancels the rest."""
+    # Read now: later, a generator inside another would see only the outer one's last item.
+    return _gather(list(work))
+
+
+async def _gather[Result](work: list[Awaitable[Result]]) -> list[Result]:
     tasks = [asyncio.ensure_future(item) for item in work]
     try:
         return await asyncio.gather(*tasks)

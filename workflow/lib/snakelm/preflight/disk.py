@@ -65,8 +65,9 @@ def _weights_of(order: Order, makers: Mapping[str, Order]) -> float:
 def _bytes_per_weight(order: Order) -> tuple[int, int, bool]:
     """In the run's model and in its checkpoint, and whether the checkpoint outlives the run."""
     stage, sampled = order["stage"], 2 if order["device"] == "cuda" else 4
-    if stage == "train_shopper":
-        return sampled, CHECKPOINT_BYTES + sampled, True
+    if stage in ("train_shopper", "train_agent"):
+        is_whole = order["settings"]["steps"] and not order["settings"]["lora"]
+        return sampled, (CHECKPOINT_BYTES + sampled) * bool(is_whole), True
     if stage in LANGUAGE_MODEL_STAGES:
         return sampled, CHECKPOINT_BYTES, False
     if stage == "finetune_encoder":

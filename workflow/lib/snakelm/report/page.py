@@ -18,7 +18,11 @@ from snakelm.runtime.store import RESULT, Order, read_result
 
 MAX_ROWS = 300
 TEMPLATE = Path(__file__).with_name("page.html")
-NAMES = ("task", "model", "against", "method", "dataset", "filter", "variant", "agent", "region")
+# Users' names, which stay text even if they look like numbers.
+NAMES = (
+    *("task", "model", "method", "dataset", "filter", "variant", "agent", "region"),
+    *("against", "against_variant", "against_agent"),
+)
 # Their cells are paths below the results.
 LINKS = ("folder", "best_run", "sessions", "grades")
 COSTS = {

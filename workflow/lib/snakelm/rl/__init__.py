@@ -1,1 +1,1 @@
-"""Reinforcement learning: sampling, filters and the GRPO loop."""
+"""Reinforcement learning: environments, rollouts, credit, filters and the GRPO loop."""

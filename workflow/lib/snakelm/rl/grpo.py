@@ -6,7 +6,7 @@ sound only while the sampler has the trainer's weights, which every step checks.
 
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -16,10 +16,12 @@ from torch import Tensor
 
 from snakelm.errors import SnakelmError
 from snakelm.rl import filters
+from snakelm.rl.credit import with_credit
 from snakelm.rl.settings import GroupFilter, Grpo
 from snakelm.runtime.execution import Execution
 from snakelm.train.episodes import Episode
 from snakelm.train.loop import StepMetrics, Trainer
+from snakelm.train.packing import Pack
 from snakelm.train.policy import Policy
 from snakelm.train.ranks import Ranks
 from snakelm.train.speed import update_speed
@@ -50,7 +52,7 @@ class GrpoLearner:
         self,
         policy: Policy,
         settings: Grpo,
-        reference: Policy | None = None,
+        reference: Callable[[Pack, float], tuple[Tensor, Tensor]] | None = None,
         max_logprob_gap: float | None = None,
     ) -> None:
         self.policy, self.settings, self._reference = policy, settings, reference
@@ -61,9 +63,17 @@ class GrpoLearner:
         self._max_gap = max_logprob_gap or LOGPROB_GAP[policy.ranks.device.type]
 
     @classmethod
-    def load(cls, model: Path, settings: Grpo, ranks: Ranks, execution: Execution) -> Self:
-        reference = Policy(model, ranks, execution, frozen=True) if settings.kl_weight else None
-        return cls(Policy(model, ranks, execution), settings, reference, execution.max_logprob_gap)
+    def load(
+        cls, model: Path, settings: Grpo, ranks: Ranks, execution: Execution, seed: int = 0
+    ) -> Self:
+        policy, reference = Policy(model, ranks, execution, lora=settings.lora, seed=seed), None
+        if settings.kl_weight:
+            reference = (
+                policy.without_adapters
+                if settings.lora
+                else Policy(model, ranks, execution, frozen=True)
+            )
+        return cls(policy, settings, reference, execution.max_logprob_gap)
 
     def _require_small(self, gap: float) -> None:
         if not gap <= self._max_gap:
@@ -103,7 +113,7 @@ class GrpoLearner:
                 logprobs, entropy = self.policy(pack, settings.temperature)
                 log_ratio = logprobs - pack.sampled_logprobs
                 loss, clipped, capped = clipped_loss(
-                    log_ratio, advantage_of[pack.episodes], settings
+                    log_ratio, advantage_of[pack.episodes] + pack.credit, settings
                 )
                 kl = torch.zeros_like(loss)
                 if self._reference:
@@ -153,7 +163,9 @@ class GrpoLearner:
         scale = (len(kept) / len(groups)) ** LOSS_SCALING_POWER[settings.filter_loss_scaling]
         # Whole groups are shuffled, so that episodes with a common prompt stay in one pack.
         random.Random(seed).shuffle(kept)
-        episodes = [episode for index in kept for episode in groups[index]]
+        crediting = time.perf_counter()
+        episodes = [one for index in kept for one in with_credit(groups[index], settings, scale)]
+        metrics["timing_s/credit"] = time.perf_counter() - crediting
         advantages = [
             scale * advantage
             for index in kept

@@ -8,20 +8,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from snakelm.errors import SnakelmError
 from snakelm.llm.engine import Engine, Sampling
 from snakelm.llm.seeds import derive_seed
+from snakelm.rl.continuation import continue_shorter_run
 from snakelm.rl.early_stops import stop_reason, variance_collapsed
+from snakelm.rl.evaluation import TaskFor, record_validation, summarise, validate_only
 from snakelm.rl.filters import spread
 from snakelm.rl.grpo import GrpoLearner, returns_of
+from snakelm.rl.refilling import most_useful, play_enough
 from snakelm.rl.sampler import POLICY, Sampler
 from snakelm.rl.settings import TrainingRun
-from snakelm.rl.task import Groups, Task, episode_means
-from snakelm.runtime.files import write_jsonl
+from snakelm.rl.task import Groups, Task, comparable, episode_means
 from snakelm.runtime.job import Job, Summary
 from snakelm.train.loop import StepMetrics
+from snakelm.train.ranks import join_ranks
 
 log = logging.getLogger(__name__)
-SAVED_VALIDATION_EPISODES = 32
 
 
 def _shuffle_returns(groups: Groups, seed: int) -> Groups:
@@ -43,29 +46,33 @@ class Training:
         self.learner, self.trainer, self.sampler = learner, learner.trainer, sampler
 
     def _play(self, split: str, count: int, step: int, may_stop: bool = True) -> Groups:
-        run, training = self.run, split == "train"
-        first, samples = ((step - 1) * count, run.group_size) if training else (0, 1)
+        run, training, progress = self.run, split == "train", self.trainer.progress
+        first = (step - 1) * count + progress.get("refilled", 0) if training else 0
+        samples, spare = (run.group_size, run.refill_groups) if training else (1, 0)
         temperature = run.temperature if training else run.validation_temperature
-        how = Sampling(run.max_reply_tokens, temperature, derive_seed(run.seed, split, step))
 
         async def work(engines: Mapping[str, Engine]) -> Groups:
-            cases = range(first, first + count)
-            return await self.task.play(engines[POLICY], split, cases, samples, how)
+            async def play(numbers: range) -> Groups:
+                seed = derive_seed(run.seed, split, step, *filter(None, [numbers.start]))
+                how = Sampling(run.max_reply_tokens, temperature, seed)
+                cases = range(first + numbers.start, first + numbers.stop)
+                return await self.task.play(engines[POLICY], split, cases, samples, how)
 
-        groups = self.sampler.play(work, self.trainer.progress["updates"], may_stop)
+            return await play_enough(play, count, spare)
+
+        groups = self.sampler.play(work, progress["updates"], may_stop)
+        if not comparable(groups):
+            errors = (episode.error for group in groups for episode in group)
+            raise SnakelmError(f"Every {split} group failed: {next(filter(None, errors))}")
         if not training:
-            self.learner.inspect([group[0] for group in groups[:2]], temperature)
+            self.learner.inspect([group[0] for group in comparable(groups)[:2]], temperature)
         return groups
 
     def _validate(self, step: int, may_stop: bool = True) -> StepMetrics:
         started, progress = time.perf_counter(), self.trainer.progress
         groups = self._play("validation", self.run.validation_episodes, step, may_stop)
-        if self.job.is_main:
-            records = (group[0].record for group in groups[:SAVED_VALIDATION_EPISODES])
-            write_jsonl(self.job.folder / f"episodes/validation-{step:05d}.jsonl", records)
-        metrics = episode_means(groups, prefix := f"val-env/{self.task.name}")
-        rates = {name: metrics[f"{prefix}/{name}"] for name in self.task.rates}
-        progress["validations"].append({"step": step} | rates)
+        metrics = record_validation(self.job, self.task, groups, step, progress)
+        rates = progress["validations"][-1]
         if self.trainer.keep_if_best(rates["success"]):
             progress["best_step"] = step
         self.job.say(f"step {step} of {self.run.steps}: validation success {rates['success']:.3f}")
@@ -77,6 +84,9 @@ class Training:
         run, progress, started = self.run, self.trainer.progress, time.perf_counter()
         groups = self._play("train", run.groups, step)
         metrics = episode_means(groups, f"train/{self.task.name}") | self.sampler.seconds
+        progress["refilled"] = progress.get("refilled", 0) + len(groups) - run.groups
+        metrics["train/episodes"] = (step * run.groups + progress["refilled"]) * run.group_size
+        groups = most_useful(comparable(groups), run.groups)
         if run.shuffle_rewards:
             groups = _shuffle_returns(groups, derive_seed(run.seed, "shuffle", step))
         spreads = [*progress["spreads"], float(np.mean([spread(g) for g in returns_of(groups)]))]
@@ -120,14 +130,17 @@ class Training:
             job.log_metrics(trainer.step, self._validate(trainer.step))
         trainer.restore_best()
         self.learner.policy.export(job.folder / "model")
-        first, last = progress["validations"][0], progress["validations"][-1]
-        return (
-            {"steps_done": trainer.step, "val_success_start": first["success"]}
-            | {f"val_{name}": last[name] for name in self.task.rates}
-            | {"val_success_best": progress["best_score"], "best_step": progress["best_step"]}
-            | {
-                key: progress[key]
-                for key in ("updates", "stop_reason", "train_seconds", "eval_seconds")
-            }
-            | {"total_seconds": progress["train_seconds"] + progress["eval_seconds"]}
-        )
+        return summarise(self.task, trainer.step, progress)
+
+
+def train(job: Job, run: TrainingRun, task_for: TaskFor) -> Summary:
+    if not run.steps:
+        return validate_only(job, run, task_for)
+    job.keeps_checkpoint = True
+    with join_ranks(job.device) as ranks:
+        if job.is_main:
+            continue_shorter_run(job)
+        learner = GrpoLearner.load(job.inputs["model"], run, ranks, job.execution, run.seed)
+        task = task_for(learner.policy.format)
+        with Sampler(job, learner.policy, run.context) as sampler:
+            return Training(job, run, task, learner, sampler).complete()

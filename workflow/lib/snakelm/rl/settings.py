@@ -1,11 +1,37 @@
-"""Settings of the GRPO loop."""
+"""Settings of the GRPO loop, of a study of such runs, and of a user's environment."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from snakelm.runtime.settings import INCIDENTAL, Section, Share
-from snakelm.train.settings import Optimiser
+from snakelm.runtime.settings import (
+    ADDED,
+    INCIDENTAL,
+    Section,
+    Seed,
+    Share,
+    Source,
+    Sweep,
+    as_list,
+    explain,
+    merge,
+)
+from snakelm.train.settings import Lora, Optimiser
+
+DEFAULT_VARIANT = "default"
+# Of a user's environment. No split has a million cases but the last, so none overlap.
+FIRST_SEEDS = {"test": 0, "validation": 1_000_000, "train": 2_000_000}
 
 
 class Grpo(Optimiser):
@@ -33,6 +59,16 @@ class Grpo(Optimiser):
     """Divide advantages by their group's standard deviation."""
     filter_loss_scaling: Literal["none", "linear", "sqrt"] = "none"
     """Multiply advantages by 1, by the kept share of groups, or by its square root."""
+    credit: Annotated[Literal["episode", "gigpo", "graph"], ADDED] = "episode"
+    """What a turn's advantage adds to its episode's: nothing, or a comparison within its state."""
+    credit_weight: Annotated[NonNegativeFloat, ADDED] = 1.0
+    """Weight of the turn's own advantage."""
+    discount: Annotated[Share, ADDED] = 0.95
+    """For `gigpo`: what a reward is worth one turn earlier."""
+    graph_decay: Annotated[float, ADDED] = Field(default=0.2, gt=0, lt=1)
+    """For `graph`: what a state is worth one turn further from a success."""
+    lora: Annotated[Lora | None, ADDED] = None
+    """Train adapters, and leave the model's own weights as they are."""
 
 
 class GroupFilter(Section):
@@ -73,13 +109,17 @@ PRESETS = {
 
 
 class Schedule(Grpo):
-    steps: PositiveInt = 100
-    """Training steps. Raising it continues a finished run."""
+    steps: NonNegativeInt = 100
+    """Training steps. Raising it continues a finished run; 0 only evaluates."""
+    refill_groups: Annotated[NonNegativeInt, ADDED] = 0
+    """The most further groups that a step plays, in place of those whose returns are all equal."""
     validate_every: PositiveInt = 10
     """Steps between validations; there is also one before the first and after the last."""
-    validation_episodes: PositiveInt = 256
+    validation_episodes: int = Field(default=256, gt=0, le=FIRST_SEEDS["validation"])
     """Goals per validation."""
-    test_episodes: Annotated[int, INCIDENTAL] = Field(default=500, ge=0)
+    test_episodes: Annotated[int, INCIDENTAL] = Field(
+        default=500, ge=0, le=FIRST_SEEDS["validation"]
+    )
     """Test goals played by the checkpoint that validated best."""
     validation_temperature: NonNegativeFloat = 0.5
     """Sampling temperature in validation and test."""
@@ -90,9 +130,125 @@ class Schedule(Grpo):
     shuffle_rewards: bool = False
     """A control: shuffle returns within each group, so that nothing can be learnt."""
 
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        if self.shuffle_rewards and self.credit != "episode":
+            raise ValueError("shuffle_rewards needs `credit: episode`, or turns would still teach")
+        if self.refill_groups and self.group_size == 1:
+            raise ValueError("refill_groups needs a group_size above 1")
+        return self
 
-class TrainingRun(Schedule):
-    max_reply_tokens: PositiveInt
+
+class Conversation(Section):
+    max_turns: PositiveInt = 9
+    """Replies per episode."""
+    max_reply_tokens: PositiveInt = 400
+    """New tokens per reply."""
+    context: PositiveInt = 15_000
+    """Past this many tokens the oldest turns are dropped, whole."""
+
+    @model_validator(mode="after")
+    def _room_for_a_reply(self) -> Self:
+        if self.context <= self.max_reply_tokens:
+            raise ValueError("context must be larger than max_reply_tokens")
+        return self
+
+
+class Study(Schedule, Conversation):
+    model: Source = "hf://Qwen/Qwen2.5-3B-Instruct"
+    """The starting policy."""
+    filters: Sweep[str] = list(PRESETS)
+    """Presets, names from `custom_filters`, or `all` for the four presets."""
+    custom_filters: dict[str, GroupFilter] = {}
+    """Name -> filter."""
+    seeds: Sweep[Seed] = [0]
+    """One run per variant, filter and seed."""
+    variants: dict[str, Annotated[dict[str, Any], BeforeValidator(lambda own: own or {})]] = {}
+    """Name -> any keys of this section but `seeds`, which are laid over it."""
+
+    @field_validator("filters", mode="before")
+    @classmethod
+    def _all_presets(cls, given: Any) -> Any:
+        return list(PRESETS) if given in ("all", ["all"]) else given
+
+    @model_validator(mode="after")
+    def _known_filters_and_variants(self) -> Self:
+        for name in self.custom_filters.keys() & PRESETS.keys():
+            raise ValueError(f"custom_filters.{name} has the name of a preset")
+        known = [*PRESETS, *self.custom_filters]
+        for name in self.filters:
+            if name not in known:
+                raise ValueError(f"unknown filter {name} in `filters`; allowed: {', '.join(known)}")
+        self.with_variants()
+        return self
+
+    def with_variants(self) -> dict[str, Self]:
+        """Each variant's name -> this section as that variant has it."""
+        base, laid = self.model_dump(exclude_unset=True, exclude={"variants"}), {}
+        for name, changes in self.variants.items():
+            for key in changes.keys() & {"seeds", "variants"}:
+                raise ValueError(f"variants.{name}: `{key}` is the same for all variants")
+            try:
+                laid[name] = self.model_validate(merge(base, changes))
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise ValueError(
+                    explain(first | {"loc": ("variants", name, *first["loc"])})
+                ) from None
+        return laid or {DEFAULT_VARIANT: self}
+
+
+class TrainingRun(Schedule, Conversation):
     filter_name: str
     filter: GroupFilter
     seed: int
+
+
+class TestRun(Conversation):
+    test_episodes: int
+    validation_temperature: float
+    seed: int
+
+
+class PolicyCheck(Section):
+    context: int
+    engine: str
+
+
+class OwnEnvironment(Conversation):
+    environment: str
+    """`FILE.py:CLASS`, a class with Gymnasium's `reset` and `step`, on text."""
+    environment_options: dict[str, Any] = {}
+    """Keyword arguments for making an instance."""
+    call_seconds: Annotated[PositiveFloat, INCIDENTAL] = 300
+    """An episode fails if one call of the environment takes longer."""
+
+    @field_validator("environment")
+    @classmethod
+    def _file_and_class(cls, given: str) -> str:
+        if not re.fullmatch(r".+\.py:\w+", given):
+            raise ValueError(f"must be of the form FILE.py:CLASS, not {given}")
+        return given
+
+    @property
+    def class_name(self) -> str:
+        return self.environment.rpartition(":")[2]
+
+
+class Rl(Study, OwnEnvironment):
+    filters: Sweep[str] = ["nofilter"]
+    """Presets, names from `custom_filters`, or `all` for the four presets."""
+    environment_files: Annotated[list[Source], BeforeValidator(as_list)] = []
+    """Data that the environment reads. A change of these files or folders makes its runs stale."""
+
+
+class EnvironmentCheck(OwnEnvironment):
+    engine: str
+
+
+class AgentRun(TrainingRun, OwnEnvironment):
+    pass
+
+
+class AgentTest(TestRun, OwnEnvironment):
+    pass

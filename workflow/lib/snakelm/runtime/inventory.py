@@ -1,5 +1,6 @@
 """The state of each run folder, read without disturbing a job that is writing it."""
 
+import fnmatch
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from snakelm.runtime.digests import fingerprint
 from snakelm.runtime.store import ERROR, LOCK, PROGRESS, RESULT, SET_ASIDE, SPEC, read_versioned
 
 TAIL_BYTES = 1 << 16
-HEADLINES = ("val-env/WebShop/success", "dev/mcc", "train/reward", "train/loss", "completed")
+HEADLINES = ("val-env/*/success", "dev/mcc", "train/reward", "train/loss", "completed")
 
 
 def _is_locked(folder: Path) -> bool:
@@ -93,9 +94,10 @@ class Stored:
             rows = list(map(orjson.loads, stream.read().split(b"\n")[bool(start) : -1]))
         found = (
             f"{name} {row[name]:.4g}"
-            for name in HEADLINES
+            for pattern in HEADLINES
             for row in reversed(rows)
-            if row.get(name) is not None
+            for name in fnmatch.filter(row, pattern)
+            if row[name] is not None and "/non-zero/" not in name
         )
         return next(found, "")
 

@@ -84,6 +84,22 @@ def decisive(value: Any) -> Any:
     return list(map(decisive, value)) if isinstance(value, list | tuple) else value
 
 
+def explain(error: Any) -> str:
+    """One of pydantic's errors, in the user's terms."""
+    key = ".".join(str(part) for part in error["loc"]) or "config"
+    if error["type"] == "value_error":
+        return f"{key}: {error['ctx']['error']}"
+    if error["type"] == "missing":
+        return f"{key}: must be set"
+    return f"{key}: {error['msg']}, not {error['input']!r}"
+
+
+def merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: merge(base.get(key), value) for key, value in changes.items()}
+
+
 def by_path_name(key: str, names: Iterable[str]) -> dict[str, str]:
     """Each name as it stands in a path -> the name."""
     found: dict[str, str] = {}

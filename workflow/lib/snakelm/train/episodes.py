@@ -1,6 +1,7 @@
 """What a task hands to the trainer: token ids, which of them were sampled, and a reward."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from snakelm.llm.engine import Generation
 
@@ -12,11 +13,23 @@ class Segment:
     tokens: list[int]
     trained: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    # What each trained token adds to its episode's advantage. Empty for nothing.
+    credit: list[float] = field(default_factory=list)
 
     def add_reply(self, reply: Generation) -> None:
         self.trained += range(len(self.tokens), len(self.tokens) + len(reply.tokens))
         self.tokens += reply.tokens
         self.logprobs += reply.logprobs
+
+
+@dataclass(frozen=True)
+class Move:
+    """One turn. States are digests; `reached` is None if the turn ended the task."""
+
+    state: str
+    reached: str | None
+    reward: float
+    tokens: int
 
 
 @dataclass
@@ -27,7 +40,12 @@ class Episode:
     # None if it could not be scored; such an episode is left out, not counted as zero.
     reward: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
-    record: dict[str, object] = field(default_factory=dict)
+    record: dict[str, Any] = field(default_factory=dict)
+    moves: list[Move] = field(default_factory=list)
+
+    @property
+    def error(self) -> str | None:
+        return self.record["error"] if self.reward is None else None
 
     @property
     def trained_tokens(self) -> int:

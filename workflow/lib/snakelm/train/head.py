@@ -58,10 +58,10 @@ class _Head(torch.autograd.Function):
             d_logits.index_put_((rows, targets), d_chosen * inside, accumulate=True)
             d_logits = d_logits.to(hidden)
             d_hidden[chunk] = d_logits @ weight
-            part = d_logits.T @ hidden[chunk]
-            d_weight = part.float() if d_weight is None else d_weight.add_(part)
-        assert d_weight is not None
-        return d_hidden, d_weight.to(weight), None, None
+            if ctx.needs_input_grad[1]:
+                part = d_logits.T @ hidden[chunk]
+                d_weight = part.float() if d_weight is None else d_weight.add_(part)
+        return d_hidden, None if d_weight is None else d_weight.to(weight), None, None
 
 
 def score_tokens(

@@ -30,11 +30,13 @@ class Pack:
     # For each row, one past the last row whose path holds it.
     ends: Tensor
     read_rows: Tensor
-    # For each trained token: its id, its place in `read_rows`, its episode, the sampler's view.
+    # For each trained token: its id, its place in `read_rows`, its episode, the sampler's view,
+    # and its turn's own advantage.
     targets: Tensor
     sources: Tensor
     episodes: Tensor
     sampled_logprobs: Tensor
+    credit: Tensor
 
 
 def _runs(flags: np.ndarray, offset: int) -> list[range]:
@@ -48,6 +50,10 @@ class _Item:
     segment: Segment
     # Up to the last trained token, which is predicted but never read.
     inputs: np.ndarray
+
+    @property
+    def credit(self) -> list[float]:
+        return self.segment.credit or [0.0] * len(self.segment.trained)
 
 
 def _shared_length(first: np.ndarray, second: np.ndarray) -> int:
@@ -95,6 +101,7 @@ def _build(items: list[_Item], device: torch.device) -> Pack:
         sources=tensor(sources),
         episodes=tensor([item.episode for item in items for _ in item.segment.trained]),
         sampled_logprobs=tensor([value for item in items for value in item.segment.logprobs]),
+        credit=tensor([value for item in items for value in item.credit]),
     )
 
 

@@ -25,6 +25,13 @@ class Optimiser(Section):
     """Updates over which the learning rate rises from zero."""
 
 
+class Lora(Section):
+    rank: PositiveInt = 32
+    """Of the adapter on each linear layer."""
+    alpha: PositiveFloat = 32
+    """An adapter is scaled by this over the rank."""
+
+
 class Sft(Optimiser):
     learning_rate: PositiveFloat = 1e-6
     """Peak learning rate; it decays linearly to zero."""

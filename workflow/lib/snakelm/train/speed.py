@@ -24,8 +24,12 @@ PEAK_FLOPS = {
 
 def useful_flops(policy: Policy, rows: int, trained_tokens: int) -> int:
     """Attention, padding, recomputation and repeated prefixes do not count."""
-    body = sum(weight.numel() for weight in policy.lm.model.layers.parameters())
-    return 6 * (body * rows + policy.lm.lm_head.weight.numel() * trained_tokens)
+    lm = policy.lm
+    head, embedding = lm.get_output_embeddings().weight, lm.get_input_embeddings().weight
+    # A frozen weight needs no gradient of its own, which is a third of the work.
+    costs = {weight: weight.numel() * (4 + 2 * weight.requires_grad) for weight in lm.parameters()}
+    body = sum(cost for own, cost in costs.items() if own is not head and own is not embedding)
+    return body * rows + costs[head] * trained_tokens
 
 
 def update_speed(

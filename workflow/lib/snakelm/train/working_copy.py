@@ -20,9 +20,12 @@ def _hand_over(master: Tensor, working: Tensor) -> None:
 
 class WorkingCopy:
     def __init__(self, model: nn.Module) -> None:
-        self._pairs = [(p, nn.Parameter(p.detach().bfloat16())) for p in model.parameters()]
+        trained = (weight for weight in model.parameters() if weight.requires_grad)
+        self._pairs = [(p, nn.Parameter(p.detach().bfloat16())) for p in trained]
+        # Frozen weights are in bfloat16 already, and are shared.
+        known = {id(p): p for p in model.parameters()} | {id(p): own for p, own in self._pairs}
         # Buffers keep their precision: rounded rotary frequencies would shift far positions.
-        self.model: Any = copy.deepcopy(model, {id(master): own for master, own in self._pairs})
+        self.model: Any = copy.deepcopy(model, known)
         for master, own in self._pairs:
             own.register_post_accumulate_grad_hook(partial(_hand_over, master))
 

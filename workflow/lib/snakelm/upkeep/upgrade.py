@@ -40,7 +40,7 @@ SETTINGS: dict[str, type[BaseModel]] = {
     "run_sessions": collab.SessionsRun,
     "reinforce_reflector": collab.ReflectionGrpoRun,
     "train_shopper": webshop.ShopRun,
-    "test_shopper": webshop.TestRun,
+    "test_shopper": webshop.ShopTest,
 }
 # Stage -> the folder that now holds its files.
 PRODUCTS = {

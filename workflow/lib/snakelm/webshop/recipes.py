@@ -1,75 +1,89 @@
 """What the config says of each webshop rule's job. A method takes its rule's wildcards."""
 
-from functools import cached_property
-
-from snakelm.rl.settings import PRESETS
+from snakelm.rl.runs import StudyRuns
+from snakelm.rl.settings import PolicyCheck
 from snakelm.runtime.prompts import read_prompts
 from snakelm.runtime.recipe import Run, Setup
-from snakelm.runtime.settings import Listing, by_path_name, pick
-from snakelm.runtime.sources import Source, short_name
+from snakelm.runtime.settings import pick
+from snakelm.runtime.sources import short_name
 from snakelm.webshop.settings import (
     PROMPT_FIELDS,
     Catalogue,
+    Episodes,
     ShopRun,
-    TestRun,
+    ShopTest,
     WarmStartRun,
     Webshop,
 )
 
 NAME_SUFFIXES = {"topp09": "topp09-linear", "topp095": "topp095-linear"}
+SHOP_FILES = ("products", "attributes", "human_goals")
 
 
-class WebshopRecipes:
+def _shop(own: Webshop) -> object:
+    return pick(Catalogue, own), [getattr(own, key) for key in SHOP_FILES]
+
+
+def _warm_start(own: Webshop) -> object:
+    return _shop(own), pick(Episodes, own), own.warm_start, own.model, own.prompts
+
+
+class WebshopRecipes(StudyRuns[Webshop]):
     def __init__(self, webshop: Webshop, setup: Setup) -> None:
-        self.webshop, self._sources = webshop, setup.sources
-        self.filters = by_path_name("webshop.filters", webshop.filters)
-        self._prompts = read_prompts("webshop", webshop.prompts, PROMPT_FIELDS)
-        self._model_name = short_name(webshop.model)
-
-    @cached_property
-    def _base(self) -> dict[str, Source]:
-        return {"model": self._sources.model("webshop.model", self.webshop.model)}
-
-    def build_shop(self) -> Run:
-        files = {
-            key: self._sources.of(f"webshop.{key}", source)
-            for key in ("products", "attributes", "human_goals")
-            if (source := getattr(self.webshop, key))
+        super().__init__("webshop", webshop, setup)
+        self._prompts = {
+            name: read_prompts("webshop", own.prompts, PROMPT_FIELDS)
+            for name, own in self.variants.items()
         }
-        return Run("shop", pick(Catalogue, self.webshop), files)
+        self.checked = sorted({*self.owners(lambda own: (own.model, own.context)).values()})
+        self.shop_of, self.warm_start_of = self.owners(_shop), self.owners(_warm_start)
+        # The first variant's shop and warm start have folders with no variant in their names.
+        self.endings = {name: f"-{name}" * bool(n) for n, name in enumerate(self.variants)}
+        self.variant_of = {ending: name for name, ending in self.endings.items()}
 
-    def warm_start_shopper(self, seed: str) -> Run:
+    def check_shopper(self, variant: str) -> Run:
+        settings = pick(PolicyCheck, self.variants[variant], engine=self._engine)
+        return Run(variant, settings, self._model(variant))
+
+    def build_shop(self, ending: str) -> Run:
+        own = self.variants[variant := self.variant_of[ending]]
+        files = {
+            key: self._sources.of(self._key(variant, key), source)
+            for key in SHOP_FILES
+            if (source := getattr(own, key))
+        }
+        return Run("shop", pick(Catalogue, own), files)
+
+    def warm_start_shopper(self, ending: str, seed: str) -> Run:
+        own = self.variants[variant := self.variant_of[ending]]
         return Run(
             f"seed{seed}",
-            pick(WarmStartRun, self.webshop, prompts=self._prompts, seed=seed),
-            self._base,
+            pick(WarmStartRun, own, prompts=self._prompts[variant], seed=seed),
+            self._model(variant),
             on_device=True,
             project="main_webshop",
-            title=f"webshop-SFT-{self._model_name}-seed{seed}",
+            title=f"webshop-SFT-{short_name(own.model)}-seed{seed}{ending}",
         )
 
-    def train_shopper(self, filter: str, seed: str) -> Run:
-        webshop, name = self.webshop, self.filters[filter]
-        rule = {"filter_name": name, "filter": (PRESETS | webshop.custom_filters)[name]}
-        fixed = {"model_name": self._model_name, "prompts": self._prompts, "seed": seed}
+    def train_shopper(self, variant: str, filter: str, seed: str) -> Run:
+        own, name = self.variants[variant], self.filters[filter]
+        fixed = {"model_name": short_name(own.model), "prompts": self._prompts[variant]}
         title = (
-            f"webshop-release-GRPO-{NAME_SUFFIXES.get(name, name)}-{self._model_name}"
-            f"-{webshop.groups}x{webshop.group_size}{f'-seed{seed}' if int(seed) else ''}"
+            f"webshop-release-GRPO-{NAME_SUFFIXES.get(name, name)}-{fixed['model_name']}"
+            f"-{own.groups}x{own.group_size}{f'-seed{seed}' if int(seed) else ''}"
         )
         return Run(
-            f"{name}-seed{seed}",
-            pick(ShopRun, webshop, **rule, **fixed),
-            {} if webshop.warm_start else self._base,
+            self._label(variant, filter, seed),
+            pick(ShopRun, own, **self._filter(variant, filter), **fixed, seed=seed),
+            {} if own.warm_start else self._model(variant),
             uses_engine=True,
             project="main_webshop",
-            title=title,
+            title=title + self._suffix(variant),
         )
 
-    def test_shopper(self, filter: str, seed: str) -> Run:
-        settings = pick(TestRun, self.webshop, prompts=self._prompts, seed=seed)
-        return Run(f"{self.filters[filter]}-seed{seed}", settings, uses_engine=True)
+    def test_shopper(self, variant: str, filter: str, seed: str) -> Run:
+        settings = pick(ShopTest, self.variants[variant], prompts=self._prompts[variant], seed=seed)
+        return Run(self._label(variant, filter, seed), settings, uses_engine=True)
 
     def tabulate_webshop(self) -> Run:
-        runs = {"filters": list(self.filters), "seeds": self.webshop.seeds}
-        listing = Listing(runs=runs | {"tested": bool(self.webshop.test_episodes)})
-        return Run("webshop", listing, stored=False)
+        return self._table()

@@ -1,11 +1,11 @@
 """Settings of the webshop study, and of each of its stages."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveInt, field_validator, model_validator
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
-from snakelm.rl.settings import PRESETS, GroupFilter, Schedule, TrainingRun
-from snakelm.runtime.settings import Section, Seed, Share, Source, Sweep
+from snakelm.rl.settings import Conversation, Study, TestRun, TrainingRun
+from snakelm.runtime.settings import Section, Seed, Share, Source
 from snakelm.train.settings import Sft
 
 MIRROR = "hf://datasets/HongbangYuan/webshop@0129d4a81dbdb827e76afd20a1e2c38b61098613"
@@ -27,23 +27,11 @@ class Catalogue(Section):
     """Seeds the prices drawn from ranges, and the price caps."""
 
 
-class Episodes(Section):
-    max_turns: PositiveInt = 9
-    """Replies per episode."""
-    max_reply_tokens: PositiveInt = 400
-    """New tokens per reply."""
-    context: PositiveInt = 15_000
-    """Past this many tokens the oldest turns are dropped, whole."""
+class Episodes(Conversation):
     format_penalty: NonNegativeFloat = 0.1
     """Taken off the return for each reply that holds no action."""
     success_rule: Literal["corrected", "ragen", "exact"] = "corrected"
     """The option rule that is rewarded. All three are reported."""
-
-    @model_validator(mode="after")
-    def _room_for_a_reply(self) -> Self:
-        if self.context <= self.max_reply_tokens:
-            raise ValueError("context must be larger than max_reply_tokens")
-        return self
 
 
 class WarmStart(Sft):
@@ -53,39 +41,20 @@ class WarmStart(Sft):
     """Chance that the scripted shopper buys instead of choosing the next option."""
 
 
-class Webshop(Schedule, Episodes, Catalogue):
-    model: Source = "hf://Qwen/Qwen2.5-3B-Instruct"
-    """The starting policy."""
+class Webshop(Study, Episodes, Catalogue):
     products: Source = f"{MIRROR}/items_shuffle_1000.json"
     """WebShop's product file, plain or gzipped."""
     attributes: Source = f"{MIRROR}/items_ins_v2_1000.json"
     """WebShop's attribute file, which also holds the synthetic instructions."""
     human_goals: Source | None = None
     """WebShop's `items_human_ins.json`, to use its goals in place of synthetic ones."""
-    filters: Sweep[str] = list(PRESETS)
-    """Presets, names from `custom_filters`, or `all` for the four presets."""
-    custom_filters: dict[str, GroupFilter] = {}
-    """Name -> filter."""
-    seeds: Sweep[Seed] = [0]
-    """One run per filter and seed."""
     warm_start: WarmStart | None = None
     """SFT before GRPO, once per seed."""
     prompts: Source | None = None
     """A folder of prompt files that replace those in `config/prompts/webshop/`."""
 
-    @field_validator("filters", mode="before")
-    @classmethod
-    def _all_presets(cls, given: Any) -> Any:
-        return list(PRESETS) if given in ("all", ["all"]) else given
-
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        for name in self.custom_filters.keys() & PRESETS.keys():
-            raise ValueError(f"custom_filters.{name} has the name of a preset")
-        known = [*PRESETS, *self.custom_filters]
-        for name in self.filters:
-            if name not in known:
-                raise ValueError(f"unknown filter {name} in `filters`; allowed: {', '.join(known)}")
+    def _enough_goals(self) -> Self:
         if self.validation_episodes > self.validation_goals:
             raise ValueError("validation_episodes is above validation_goals")
         if self.test_episodes > self.test_goals:
@@ -104,8 +73,5 @@ class ShopRun(TrainingRun, Episodes):
     prompts: dict[str, str]
 
 
-class TestRun(Episodes):
-    test_episodes: int
-    validation_temperature: float
+class ShopTest(TestRun, Episodes):
     prompts: dict[str, str]
-    seed: int

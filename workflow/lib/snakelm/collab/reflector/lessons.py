@@ -9,10 +9,12 @@ import orjson
 from snakelm.collab.sessions.session_log import read_sessions
 from snakelm.errors import SnakelmError
 from snakelm.llm.chat_format import ChatFormat
+from snakelm.llm.engine import Message
 
 
 @dataclass(frozen=True)
 class Lesson:
+    messages: list[Message]
     prompt: list[int]
     reply: str
     notes: str
@@ -42,7 +44,13 @@ def read_lessons(file: Path, chat: ChatFormat, held_out: float, max_prompt_token
         said = zip(session.messages[1::2], session.enforced, strict=True)
         corrections = [message["content"] for message, enforced in said if enforced]
         lessons.append(
-            Lesson(prompt, orjson.dumps(reply).decode(), reply["agent_notes"], corrections)
+            Lesson(
+                session.learnt["prompt"],
+                prompt,
+                orjson.dumps(reply).decode(),
+                reply["agent_notes"],
+                corrections,
+            )
         )
     groups = list(by_profile.values())
     kept = max(1, len(groups) - ceil(held_out * len(groups)))

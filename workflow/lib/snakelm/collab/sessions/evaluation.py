@@ -7,11 +7,11 @@ from snakelm.collab.inputs.sample import Profile, Sample
 from snakelm.collab.memory import Memory
 from snakelm.collab.memory.methods import UNORDERED
 from snakelm.collab.sessions.calls import Calls
-from snakelm.collab.sessions.failures import FailureLimit
 from snakelm.collab.sessions.session import play_session
 from snakelm.collab.sessions.session_log import SessionLog
 from snakelm.collab.settings import SessionsRun
 from snakelm.llm.engine import Engine, gather, until
+from snakelm.llm.failures import FailureLimit
 from snakelm.runtime.devices import visible_gpus
 from snakelm.runtime.job import Job, Summary
 
