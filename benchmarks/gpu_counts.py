@@ -112,7 +112,7 @@ def finetuning_step(folder):
     """128 rows of 12 to 24 tokens, without dropout. A CUDA graph replays ours in one launch."""
     transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=4096)).save_pretrained(folder)
     rows = Rows.of([[5] * (12 + number % 13) for number in range(128)], [0] * 128)
-    ours = load_classifier(folder, ["a", "b"], 0, False).eval()
+    ours = load_classifier(folder, {"classes": ["a", "b"], "pad_id": 0}, False).eval()
     theirs = transformers.BertForSequenceClassification.from_pretrained(folder).eval()
     labels, (ids, real) = torch.zeros(128, dtype=int), map(torch.from_numpy, rows.padded(0))
     arrays = list(map(torch.from_numpy, lay_out(rows, for_gpu=True)))

@@ -20,7 +20,7 @@ from harness import PROJECT, run_workflow
 import numpy as np
 
 from snakelm.config import merge, read_config
-from snakelm.dna.data.layout import find_tasks, split_files
+from snakelm.dna.data.layout import find_tasks, task_files
 from snakelm.runtime.digests import InputDigests
 from snakelm.runtime.files import open_text, read_json, write_json, write_text
 from snakelm.runtime.sources import Sources
@@ -53,7 +53,7 @@ def larger_dna(dna, path_of, folder):
         write_text(folder / "phylop.bedGraph", "".join(scores))
         changes["phylop"] = str(folder / "phylop.bedGraph")
     for task, source in find_tasks(path_of(dna["data"])).items():
-        for split, file in split_files(source).items():
+        for split, file in task_files(source).items():
             header, *rows = lines_of(file)
             write_text(folder / "tasks" / task / f"{split}.csv", "\n".join([header, *rows * TIMES]))
     return changes

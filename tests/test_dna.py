@@ -15,7 +15,8 @@ from tokenizers import Tokenizer
 from snakelm.dna.analysis.analyses import enrichment, nearest_scores
 from snakelm.dna.data.rows import Rows
 from snakelm.dna.models import bert
-from snakelm.dna.models.classifier import PlainClassifier, load_classifier
+from snakelm.dna.models.any_encoder import PlainClassifier
+from snakelm.dna.models.classifier import load_classifier
 from snakelm.dna.models.metrics import classification_scores
 from snakelm.dna.results.selection import at_chosen_rates, selected_runs
 from snakelm.dna.settings import Merges, Reading, TokenizerRun
@@ -106,7 +107,7 @@ def test_selection_ignores_test_scores():
             "task": "t",
             "model": m,
             "learning_rate": r,
-            "dev_mcc": dev,
+            "dev_score": dev,
             "test_mcc": test,
             "folder": "",
         }
@@ -125,7 +126,7 @@ def test_the_fast_path_has_the_plain_models_logits_and_gradients(
     transformers.BertForMaskedLM(
         transformers.BertConfig(**SHAPE, initializer_range=0.2)
     ).save_pretrained(tmp_path)
-    fast = load_classifier(tmp_path, list("abc"), 0, False).eval()
+    fast = load_classifier(tmp_path, {"classes": list("abc"), "pad_id": 0}, False).eval()
     fast.save(tmp_path)
     plain = PlainClassifier(
         tmp_path, {key: fast.config[key] for key in ("id2label", "pad_token_id")}, False

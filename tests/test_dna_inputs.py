@@ -13,7 +13,7 @@ from snakelm.dna.analysis.scores import Scores
 from snakelm.dna.analysis.strata import bin_means, stratify
 from snakelm.dna.data.description import describe_task
 from snakelm.dna.data.genome import clean_sequence, read_fasta
-from snakelm.dna.data.layout import find_tasks, split_files
+from snakelm.dna.data.layout import find_tasks, task_files
 from snakelm.dna.data.table import read_table
 from snakelm.dna.data.tasks import store_task
 from snakelm.dna.settings import Columns, Strata, StrataRun, TaskRun
@@ -102,7 +102,7 @@ def test_a_bad_table_is_named_with_its_line_and_cause(tmp_path, split, text, mes
     for name in ("train", "dev", "test"):
         saved(tmp_path, f"{name}.csv", text if name == split else CLEAN)
     with pytest.raises(InputError, match=message):
-        store_task(split_files(tmp_path), TaskRun(task="t"), tmp_path)
+        store_task(task_files(tmp_path), TaskRun(task="t"), tmp_path)
 
 
 def test_one_label_map_serves_all_splits_and_pairs_are_read(tmp_path):
@@ -112,7 +112,7 @@ def test_one_label_map_serves_all_splits_and_pairs_are_read(tmp_path):
             f"{name}.csv",
             "enhancer,promoter,label\n" + "".join(f"AC,GT,{label}\n" for label in labels),
         )
-    store_task(split_files(tmp_path), TaskRun(task="t"), tmp_path)
+    store_task(task_files(tmp_path), TaskRun(task="t"), tmp_path)
     summary = describe_task(tmp_path)
     assert (summary["classes"], summary["dev_class_counts"]) == (["1", "2", "10"], [0, 0, 1])
     assert (summary["sequences_per_row"], summary["test_rows_in_train"]) == (2, 1)
@@ -126,7 +126,7 @@ def test_parquet_with_several_tasks_and_no_dev_split(tmp_path):
     (folder := tmp_path / "data/b").mkdir(parents=True)
     for name in ("train", "test"):
         pq.write_table(pa.Table.from_pylist(rows), folder / f"{name}.parquet")
-    store_task(split_files(find_tasks(tmp_path)["data/b"]), TaskRun(task="data/b"), tmp_path)
+    store_task(task_files(find_tasks(tmp_path)["data/b"]), TaskRun(task="data/b"), tmp_path)
     summary = describe_task(tmp_path)
     assert [summary[f"{name}_rows"] for name in ("train", "dev", "test")] == [18, 2, 20]
 
@@ -207,5 +207,5 @@ def test_overlapping_kmers_give_their_sequence(sequence, k):
 def test_a_reverse_complement_in_train_is_a_leak(tmp_path):
     for name, text in {"train": CLEAN, "dev": CLEAN, "test": "seq,label\nNGCC,0\nCCGN,1\n"}.items():
         saved(tmp_path, f"{name}.csv", text)
-    store_task(split_files(tmp_path), TaskRun(task="t"), tmp_path)
+    store_task(task_files(tmp_path), TaskRun(task="t"), tmp_path)
     assert describe_task(tmp_path)["test_rows_in_train"] == 1

@@ -98,7 +98,10 @@ def test_batches_rounded_for_graphs_give_the_same_gradient_in_few_shapes(tmp_pat
     shape = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 32}
     config = transformers.BertConfig(vocab_size=48, num_hidden_layers=2, **shape)
     transformers.BertForMaskedLM(config).save_pretrained(tmp_path)
-    model, draws = load_classifier(tmp_path, ["a", "b"], 0, False).eval(), random.Random(0)
+    model, draws = (
+        load_classifier(tmp_path, {"classes": ["a", "b"], "pad_id": 0}, False).eval(),
+        random.Random(0),
+    )
 
     def batch():
         ids = [draws.choices(range(1, 48), k=draws.randint(10, 30)) for _ in range(128)]

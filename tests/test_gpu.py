@@ -105,7 +105,10 @@ def test_the_fast_bert_gives_its_cpu_logits(tmp_path):
     transformers.BertForMaskedLM(
         transformers.BertConfig(vocab_size=64, num_hidden_layers=2)
     ).save_pretrained(tmp_path)
-    model, draws = load_classifier(tmp_path, ["a", "b"], 0, False).eval(), random.Random(0)
+    model, draws = (
+        load_classifier(tmp_path, {"classes": ["a", "b"], "pad_id": 0}, False).eval(),
+        random.Random(0),
+    )
     rows = Rows.of([draws.choices(range(1, 64), k=k) for k in (7, 1, 90, 33)], [0] * 4)
     expected = model(rows)
     with torch.autocast("cuda", torch.bfloat16):

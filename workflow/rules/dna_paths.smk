@@ -12,11 +12,14 @@ CHECKED = f"{RESULTS}/dna/checked"
 STRATA = f"{RESULTS}/dna/strata"
 MERGES = f"{RESULTS}/dna/merges/{{pool}}"
 CORPUS = f"{RESULTS}/dna/corpora/{{model}}"
-TUNED = f"{RESULTS}/dna/runs/{{task}}/{{model}}/lr{{rate}}/seed{{seed}}"
+TUNED = f"{RESULTS}/dna/runs/{{task}}/{{arm}}/lr{{rate}}/seed{{seed}}"
+EMBEDDED = f"{RESULTS}/dna/embedded/{{task}}/{{model}}"
+PROBE = f"{RESULTS}/dna/probes/{{task}}/{{model}}"
+EXPLAINED = f"{RESULTS}/dna/explained/{{task}}"
 BASELINES = f"{RESULTS}/dna/baselines/{{task}}"
 SELECTED = f"{RESULTS}/dna/selected/{{task}}"
 LABELLED = f"{RESULTS}/dna/labelled/{{name}}"
-SWEEP = {"model": dna.models, "rate": dna.rates, "seed": settings.dna.seeds}
+SWEEP = {"arm": dna.tuned, "rate": dna.rates, "seed": settings.dna.seeds}
 DNA = f"{RESULTS}/dna"
 ANALYSES = f"{DNA}/analyses"
 
@@ -26,9 +29,25 @@ def new_tokenizer(wildcards):
     return {"tokenizer": f"{TOKENIZER}/tokenizer.json".format(**wildcards)} if is_new else {}
 
 
+def model_of(wildcards):
+    return wildcards.get("model") or dna.tuned[wildcards.arm][0]
+
+
 def new_encoder(wildcards):
-    is_new = dna.models[wildcards.model].pretraining
-    return {"model": f"{PRETRAINED}/model".format(**wildcards)} if is_new else {}
+    model = model_of(wildcards)
+    return (
+        {"model": f"{PRETRAINED}/model".format(model=model)}
+        if dna.models[model].pretraining
+        else {}
+    )
+
+
+def tokens_of_arm(wildcards):
+    return f"{ENCODED}/tokens".format(task=wildcards.task, model=model_of(wildcards))
+
+
+def kept_model(folder):
+    return {"model": directory(f"{folder}/model")} if settings.dna.keep_models else {}
 
 
 def strata_of_pool(wildcards):
@@ -41,7 +60,11 @@ def merges_of_pools(wildcards):
 
 
 def selected_for_labelling(wildcards):
-    return f"{SELECTED}/model".format(task=dna.task_to_label(wildcards.name))
+    task = dna.task_to_label(wildcards.name)
+    return {
+        "model": f"{SELECTED}/model".format(task=task),
+        "task": f"{TASK}/tables".format(task=task),
+    }
 
 
 def analysed_by_rules(wildcards):

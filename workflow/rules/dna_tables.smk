@@ -26,7 +26,9 @@ rule analyse_tokens:
 rule tabulate_dna:
     """A row per fine-tuning run, and the comparison of the models."""
     input:
-        runs=expand(rules.finetune_encoder.output.result, task=dna.tasks, **SWEEP),
+        runs=expand(rules.finetune_encoder.output.result, task=dna.tasks, **SWEEP)
+        + expand(rules.fit_probe.output.result, task=dna.tasks, model=dna.probed),
+        explained=expand(rules.explain_model.output.table, task=dna.explained),
         encoded=expand(rules.encode_task.output.result, task=dna.tasks, model=dna.models),
         baselines=expand(rules.score_baselines.output.result, task=dna.tasks)
         * settings.dna.baselines,
@@ -36,7 +38,7 @@ rule tabulate_dna:
         sources=sources(dna.tabulate_dna, DNA),
     output:
         **tables("dna", "runs", "summary", "models", "comparisons", "data_checks"),
-        **figures("dna", "tasks"),
+        **figures("dna", "tasks", *["mutagenesis"] * bool(dna.explained)),
         result=f"{DNA}/result.json",
     log:
         f"{LOGS}/tabulate_dna.log",

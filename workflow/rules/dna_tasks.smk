@@ -2,7 +2,7 @@
 
 
 rule read_task:
-    """Store a task's three tables, with numbered labels."""
+    """Store a task's three splits, with labels as numbers."""
     input:
         sources=sources(dna.read_task, TASK),
     output:
@@ -47,7 +47,7 @@ rule encode_task:
 
 
 rule check_tasks:
-    """Check every task, and that each given tokenizer fits. No job is queued before this."""
+    """Check every task, and each given model and tokenizer. No job is queued before this."""
     input:
         sources=sources(dna.check_tasks, CHECKED),
     output:

@@ -5,11 +5,13 @@ from snakelm.dna.data.rows import Rows
 from snakelm.dna.data.tasks import FACTS, stored_batches
 from snakelm.dna.settings import EncodeRun
 from snakelm.dna.tokens.tokenizer import fitting_tokenizer
+from snakelm.dna.tokens.views import encode_rows
 from snakelm.errors import InputError
 from snakelm.runtime.files import read_json, write_json
 from snakelm.runtime.job import Job, Summary, run_stage
 
 MAX_UNKNOWN_SHARE = 0.3
+MODEL_FACTS = ("classes", "sequences_per_row", "kind", "metric", "centre", "scale")
 
 
 def encode_task(job: Job) -> Summary:
@@ -20,8 +22,8 @@ def encode_task(job: Job) -> Summary:
     for split in SPLITS:
         parts = []
         for sequences, labels in stored_batches(job.inputs["task"], split):
-            ids, shortened = tokenizer.encode(sequences, run.max_tokens)
-            parts.append(Rows.of(ids, labels))
+            part, shortened = encode_rows(tokenizer, sequences, labels, run)
+            parts.append(part)
             cut += sum(shortened)
         encoded = Rows.join(parts)
         encoded.save(folder / f"{split}.npz")
@@ -34,8 +36,8 @@ def encode_task(job: Job) -> Summary:
         )
     tokenizer.save(folder / "tokenizer")
     facts = read_json(job.inputs["task"] / FACTS)
-    read = {name: facts[name] for name in ("classes", "sequences_per_row")}
-    write_json(folder / "encoding.json", read | {"pad_id": tokenizer.special_id("pad") or 0})
+    read = {name: facts[name] for name in MODEL_FACTS if name in facts}
+    write_json(folder / "encoding.json", read | {"pad_id": tokenizer.pad_id})
     return {
         "tokenizer_verified": verified,
         "mean_tokens": tokens / rows,

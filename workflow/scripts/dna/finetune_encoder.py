@@ -1,58 +1,51 @@
 """Fine-tune one model on one task. The tested weights are chosen on dev; test is scored once."""
 
 import math
-import shutil
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn import functional
 
 from snakelm.dna.data.layout import SPLITS
 from snakelm.dna.data.rows import Rows
 from snakelm.dna.models.bert import FastBert
-from snakelm.dna.models.classifier import load_classifier, log_probabilities
-from snakelm.dna.models.metrics import classification_scores
+from snakelm.dna.models.classifier import load_classifier, outputs_of
+from snakelm.dna.models.objective import METRIC_NAMES, Objective
+from snakelm.dna.models.run_files import model_folder, record_predictions
 from snakelm.dna.settings import FinetuneRun
-from snakelm.runtime.files import atomic, read_json, write_json
+from snakelm.runtime.files import read_json, write_json
 from snakelm.runtime.job import Job, Summary, run_stage
 from snakelm.runtime.paths import slug
+from snakelm.train.adapters import add_adapters
 from snakelm.train.batching import Epochs
 from snakelm.train.captured import CapturedUpdates
 from snakelm.train.loop import StepMetrics, Trainer
 from snakelm.train.ranks import Ranks, join_ranks
 
 LOG_EVERY = 10
+LOSSES = {
+    "classification": functional.cross_entropy,
+    "regression": functional.mse_loss,
+    "multilabel": functional.binary_cross_entropy_with_logits,
+}
 
 
-def _scores(rows: Rows, logprobs: np.ndarray) -> dict[str, float]:
-    loss = -float(logprobs[np.arange(len(rows)), rows.labels].mean())
-    return classification_scores(rows.labels, logprobs.argmax(1)) | {"loss": loss}
-
-
-def _merit(rule: str, scores: dict[str, float], epoch: int) -> float:
-    by_rule = {"best_mcc": scores["mcc"], "best_f1": scores["f1"], "lowest_loss": -scores["loss"]}
-    return by_rule.get(rule, epoch)
-
-
-def _write_predictions(job: Job, split: str, rows: Rows, logprobs: np.ndarray) -> None:
-    classes = logprobs.shape[1]
-    np.savetxt(
-        job.folder / f"predictions-{split}.csv",
-        np.column_stack([rows.labels, logprobs.argmax(1), np.exp(logprobs)]),
-        fmt=["%d", "%d", *["%.6f"] * classes],
-        delimiter=",",
-        header=",".join(["label", "predicted", *(f"p{number}" for number in range(classes))]),
-        comments="",
-    )
+def _merit(rule: str, metric: str, scores: dict[str, float], epoch: int) -> float:
+    by_rule = {"best_f1": scores.get("f1"), "lowest_loss": -scores["loss"], "last": epoch}
+    return scores[metric] if (merit := by_rule.get(rule)) is None else merit
 
 
 def _write_eval_results(
-    job: Job, run: FinetuneRun, test: dict[str, float], rows: int, seconds: float
+    job: Job, run: FinetuneRun, summary: Summary, rows: int, seconds: float
 ) -> None:
     """The original script's one output: test scores, under its names."""
-    named = {f"eval_{name}": value for name, value in test.items()}
-    named["eval_matthews_correlation"] = named.pop("eval_mcc")
+    named = {
+        name.replace("test_", "eval_").replace("mcc", "matthews_correlation"): value
+        for name, value in summary.items()
+        if name.startswith("test_")
+    }
     speed = {
         "eval_runtime": seconds,
         "eval_samples_per_second": rows / seconds,
@@ -65,13 +58,12 @@ def _write_eval_results(
 
 
 def _finetune(job: Job, run: FinetuneRun, ranks: Ranks) -> Summary:
-    task = read_json(job.inputs["tokens"] / "encoding.json")
+    objective = Objective.of(task := read_json(job.inputs["tokens"] / "encoding.json"))
     train, dev, test = (Rows.load(job.inputs["tokens"] / f"{split}.npz") for split in SPLITS)
     # Before the model exists, because its new head is random too.
     torch.manual_seed(run.seed)
-    model = load_classifier(
-        job.inputs["model"], task["classes"], task["pad_id"], run.trust_remote_code
-    )
+    model = load_classifier(job.inputs["model"], task, run.trust_remote_code)
+    adapters = run.lora and add_adapters(model.body, run.lora, run.seed, trained="pooler")
     model.to(ranks.device).train()
     epochs = Epochs(len(train), run.batch_size, run.seed)
     steps = run.epochs * epochs.steps_per_epoch
@@ -79,9 +71,21 @@ def _finetune(job: Job, run: FinetuneRun, ranks: Ranks) -> Summary:
         run = run.model_copy(update={"warmup_steps": math.ceil(run.warmup_ratio * steps)})
     trainer = Trainer(model, run, ranks, run.learning_rate, decay_until=steps)
 
-    def loss_of(labels: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+    def loss_of(targets: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
         with ranks.autocast():
-            return cross_entropy(model.logits(*batch), labels)
+            return LOSSES[objective.kind](model.logits(*batch).float(), targets)
+
+    def losses_by_part(batch: Rows) -> Iterator[torch.Tensor]:
+        """Rows with many views go a few at a time, so that a step needs no more memory."""
+        parts = min(len(batch), math.ceil(len(batch.lengths) / run.batch_size))
+        for part in map(batch.take, np.array_split(np.arange(len(batch)), parts)):
+            targets = torch.from_numpy(objective.targets(part.labels)).to(ranks.device)
+            with ranks.autocast():
+                loss = LOSSES[objective.kind](model(part).float(), targets)
+            yield loss * len(part) / len(batch)
+
+    def predict(rows: Rows) -> np.ndarray:
+        return objective.predictions(objective.in_own_units(outputs_of(model, rows, ranks)))
 
     # transformers' own models wait for the device as they build their masks.
     capture = job.device == "cuda" and job.execution.fast_paths and isinstance(model, FastBert)
@@ -89,13 +93,16 @@ def _finetune(job: Job, run: FinetuneRun, ranks: Ranks) -> Summary:
 
     def take_step(step: int) -> StepMetrics:
         batch = train.take(epochs.batch(step))
-        measured = updates.update([batch.labels, *model.arrays(batch)])
+        if batch.views is None:
+            measured = updates.update([objective.targets(batch.labels), *model.arrays(batch)])
+        else:
+            measured = trainer.update(losses_by_part(batch))
         metrics = {f"train/{name}": value for name, value in measured.items()}
         epoch, into_next = divmod(step, epochs.steps_per_epoch)
         if into_next:
             return {} if step % LOG_EVERY else metrics
-        scores = _scores(dev, log_probabilities(model, dev, ranks))
-        if trainer.keep_if_best(_merit(run.tested_epoch, scores, epoch)):
+        scores = objective.scores(dev.labels, predict(dev))
+        if trainer.keep_if_best(_merit(run.tested_epoch, objective.metric, scores, epoch)):
             trainer.progress["best_epoch"] = epoch
         metrics |= {"epoch": epoch, "timing_s/attempt": time.perf_counter() - began}
         return metrics | {f"dev/{name}": value for name, value in scores.items()}
@@ -104,23 +111,25 @@ def _finetune(job: Job, run: FinetuneRun, ranks: Ranks) -> Summary:
     began = time.perf_counter()
     trainer.run(job, steps, run.seed, take_step)
     trainer.restore_best()
-    summary = {"tested_epoch": trainer.progress["best_epoch"]}
-    for split, rows in (("dev", dev), ("test", test)):
-        started = time.perf_counter()
-        logprobs = log_probabilities(model, rows, ranks)
-        seconds, scores = time.perf_counter() - started, _scores(rows, logprobs)
-        summary |= {f"{split}_{name}": value for name, value in scores.items()}
-        _write_predictions(job, split, rows, logprobs)
-    _write_eval_results(job, run, scores, len(test), seconds)
-    write_json(job.folder / "labels.json", task["classes"])
+    if adapters:
+        adapters.merge_and_unload()
+    found, started = {"dev": (dev.labels, predict(dev))}, time.perf_counter()
+    found["test"] = test.labels, predict(test)
+    seconds, epoch = time.perf_counter() - started, trainer.progress["best_epoch"]
+    summary = {"tested_epoch": epoch} | record_predictions(job, task, found)
+    _write_eval_results(job, run, summary, len(test), seconds)
+    if objective.kind == "regression":
+        scale, centre = (
+            torch.tensor(v, device=ranks.device) for v in (objective.scale, objective.centre)
+        )
+        model.head.weight.data.mul_(scale[:, None])
+        model.head.bias.data.mul_(scale).add_(centre)
     if run.keep_models:
-        with atomic(job.folder / "model") as scratch:
-            shutil.copytree(
-                job.inputs["tokens"] / "tokenizer", scratch, copy_function=shutil.copyfile
-            )
-            model.save(scratch)
-    job.say(f"dev MCC {summary['dev_mcc']:.3f} at epoch {summary['tested_epoch']}")
-    return summary | {"predicts_one_class": len(set(logprobs.argmax(1))) == 1, "task_check": task}
+        with model_folder(job) as folder:
+            model.save(folder)
+    score = summary[f"dev_{objective.metric}"]
+    job.say(f"dev {METRIC_NAMES[objective.metric]} {score:.3f} at epoch {epoch}")
+    return summary
 
 
 def finetune_encoder(job: Job) -> Summary:

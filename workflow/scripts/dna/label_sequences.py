@@ -1,65 +1,61 @@
-"""Label new sequences with the model that was selected for a task."""
+"""Label new sequences, or score variants, with the model that was selected for a task."""
+
+from statistics import median_low
 
 import numpy as np
 
-from snakelm.dna.data.rows import Rows
-from snakelm.dna.data.tasks import BATCH_ROWS
+from snakelm.dna.data.tasks import stored_batches
 from snakelm.dna.data.unlabelled import read_unlabelled
-from snakelm.dna.models.classifier import load_classifier, log_probabilities
-from snakelm.dna.settings import FinetuneRun, LabelRun, Reading
-from snakelm.dna.tokens.tokenizer import DnaTokenizer
+from snakelm.dna.models.objective import Objective
+from snakelm.dna.models.predictor import Predictor
+from snakelm.dna.settings import LabelRun
 from snakelm.errors import InputError
-from snakelm.report.tables import write_csv
+from snakelm.report.tables import Row, write_csv
 from snakelm.runtime.job import Job, Summary, run_stage
-from snakelm.runtime.settings import pick
-from snakelm.runtime.store import read_result
 from snakelm.train.ranks import join_ranks
 
 
+def _named(prefix: str, objective: Objective, values: np.ndarray) -> Row:
+    return {f"{prefix}_{name}": float(v) for name, v in zip(objective.classes, values, strict=True)}
+
+
+def _cells(objective: Objective, said: np.ndarray, changed: np.ndarray | None = None) -> Row:
+    if changed is not None:
+        parts = {"ref": said, "alt": changed, "effect": changed - said}
+        return {k: v for part in parts for k, v in _named(part, objective, parts[part]).items()}
+    if objective.kind == "regression":
+        return _named("predicted", objective, said)
+    chosen = np.flatnonzero(said > 0.5) if objective.kind == "multilabel" else [said.argmax()]
+    return {"label": ";".join(objective.classes[n] for n in chosen)} | _named("p", objective, said)
+
+
 def label_sequences(job: Job) -> Summary:
-    run = job.settings(LabelRun)
-    key, names, columns = read_unlabelled(job.inputs["file"], run)
-    folder = job.inputs["model"].parent
-    result = read_result(folder)["summary"]["chosen"]
-    task = result["summary"]["task_check"]
-    reading = pick(Reading, FinetuneRun(**result["settings"]))
-    if len(columns) != task["sequences_per_row"]:
-        raise InputError(
-            job.inputs["file"],
-            f"must have {task['sequences_per_row']} sequence(s) a row, as {run.task} has",
-        )
-    tokenizer, classes, parts, cut = (
-        DnaTokenizer(folder / "model", reading),
-        task["classes"],
-        [],
-        [],
-    )
+    run, file = job.settings(LabelRun), job.inputs["file"]
+    (trained_on, *_), _ = next(stored_batches(job.inputs["task"], "train"))
+    new = read_unlabelled(file, run, job.inputs.get("genome"), median_low(map(len, trained_on)))
+    sides = [[column] for column in new.columns] if new.are_variants else [new.columns]
     with join_ranks(job.device) as ranks:
-        model = load_classifier(
-            folder / "model", classes, task["pad_id"], reading.trust_remote_code
-        ).to(ranks.device)
-        for at in range(0, len(names), BATCH_ROWS):
-            ids, shortened = tokenizer.encode(
-                [column[at : at + BATCH_ROWS] for column in columns], run.max_tokens
-            )
-            parts.append(np.exp(log_probabilities(model, Rows.of(ids, [0] * len(ids)), ranks)))
-            cut += shortened
-    blank = [any(not part.strip("N") for part in row) for row in zip(*columns, strict=True)]
-    # A row with no known base would get the label that the model leans to.
-    rows = [
-        {key: name, "label": None if all_n else classes[int(chances.argmax())]}
-        | {f"p_{c}": None if all_n else float(p) for c, p in zip(classes, chances, strict=True)}
-        | {"cut_short": was_cut, "all_n": all_n}
-        for name, chances, was_cut, all_n in zip(
-            names, np.concatenate(parts), cut, blank, strict=True
+        model = Predictor(job.inputs["model"], ranks)
+        if len(sides[0]) != (wanted := model.task["sequences_per_row"]):
+            raise InputError(file, f"must have {wanted} sequence(s) a row, as {run.task} has")
+        outputs, shortened = zip(*map(model.outputs, sides), strict=True)
+    cut = list(map(any, zip(*shortened, strict=True)))
+    blank = [any(not part.strip("N") for part in row) for row in zip(*new.columns, strict=True)]
+    rows, predictions = [], map(model.objective.predictions, outputs)
+    for name, was_cut, all_n, *said in zip(new.names, cut, blank, *predictions, strict=True):
+        cells = _cells(model.objective, *said)
+        # A row with no known base would get the label that the model leans to.
+        rows.append(
+            name
+            | (dict.fromkeys(cells) if all_n else cells)
+            | {"cut_short": was_cut, "all_n": all_n}
         )
-    ]
     write_csv(job.output("table"), rows)
     job.say(
-        f"{len(rows):,} rows labelled by {result['label']}; {sum(cut):,} were cut to "
+        f"{len(rows):,} rows labelled by {model.origin}; {sum(cut):,} were cut to "
         f"dna.max_tokens, and {sum(blank):,} are all N and have no label"
     )
-    return {"rows": len(rows), "truncated": sum(cut), "all_n": sum(blank), "model": result["label"]}
+    return {"rows": len(rows), "truncated": sum(cut), "all_n": sum(blank), "model": model.origin}
 
 
 if __name__ == "__main__":

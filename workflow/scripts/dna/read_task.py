@@ -1,4 +1,4 @@
-"""Store a task's three tables, with numbered labels."""
+"""Store a task's three splits, with labels as numbers."""
 
 from snakelm.dna.data.tasks import store_task
 from snakelm.dna.settings import TaskRun

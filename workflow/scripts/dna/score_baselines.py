@@ -1,23 +1,23 @@
 """Two models that a language model should beat: k-mer counts, and sequence length alone."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from snakelm.dna.data.layout import SPLITS
-from snakelm.dna.data.tasks import stored_batches
+from snakelm.dna.data.tasks import FACTS, stored_batches
 from snakelm.dna.models.kmers import kmer_counts
-from snakelm.dna.models.metrics import classification_scores
+from snakelm.dna.models.linear import fit_linear
+from snakelm.dna.models.objective import Objective
+from snakelm.runtime.files import read_json
 from snakelm.runtime.job import Job, Summary, run_stage
 
 KS, STRENGTHS = (3, 4, 5, 6), (1, 10, 100)
 MAX_ROWS = 50_000
+HELD_OUT = ("dev", "test")
 
 
 def _sample(folder: Path, split: str) -> tuple[list[str], np.ndarray]:
@@ -33,31 +33,29 @@ def _sample(folder: Path, split: str) -> tuple[list[str], np.ndarray]:
 
 
 def score_baselines(job: Job) -> Summary:
-    data = {split: _sample(job.inputs["task"], split) for split in SPLITS}
-
-    def scores(
-        model: LogisticRegression | DecisionTreeClassifier, features: dict[str, np.ndarray]
-    ) -> list[float]:
-        model.fit(features["train"], data["train"][1])
-        return [
-            classification_scores(data[s][1], model.predict(features[s]))["mcc"]
-            for s in ("dev", "test")
-        ]
-
-    lengths = {split: np.array([[len(row)] for row in rows]) for split, (rows, _) in data.items()}
-    by_length, tried = scores(DecisionTreeClassifier(max_depth=4, random_state=0), lengths), []
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        threadpool_limits(1),
-    ):
+    objective = Objective.of(read_json(job.inputs["task"] / FACTS))
+    rows, labels = {}, {}
+    for split in SPLITS:
+        rows[split], labels[split] = _sample(job.inputs["task"], split)
+    lengths = {split: np.array([[len(row)] for row in own]) for split, own in rows.items()}
+    # On one column for each class, squared error is the Gini impurity.
+    train = labels["train"]
+    columns = train[:, None] == np.arange(len(objective.classes)) if train.ndim == 1 else train
+    tree = DecisionTreeRegressor(max_depth=4, random_state=0).fit(lengths["train"], columns)
+    said = {split: tree.predict(lengths[split]).reshape(len(rows[split]), -1) for split in HELD_OUT}
+    by_length, tried = [objective.score(labels[split], said[split]) for split in HELD_OUT], []
+    with threadpool_limits(1):
         for k in KS:
-            counts = {split: kmer_counts(rows, k) for split, (rows, _) in data.items()}
-            tried += [
-                (*scores(LogisticRegression(alpha=1 / c, max_iter=300), counts), k, c)
-                for c in STRENGTHS
-            ]
-    best = max(tried, key=lambda trial: trial[0])
-    names = "kmer_dev_mcc", "kmer_test_mcc", "kmer_k", "kmer_c", "length_dev_mcc", "length_test_mcc"
+            counts = {split: kmer_counts(own, k) for split, own in rows.items()}
+            for strength in STRENGTHS:
+                model = fit_linear(objective, counts["train"], train, 1 / strength)
+                scores = (objective.score(labels[s], model(counts[s])) for s in HELD_OUT)
+                tried.append((*scores, k, strength))
+    best, metric = max(tried, key=lambda trial: trial[0]), objective.metric
+    kmer, length = (
+        [f"{name}_{split}_{metric}" for split in HELD_OUT] for name in ("kmer", "length")
+    )
+    names = *kmer, "kmer_k", "kmer_c", *length
     return {"task": job.spec["label"]} | dict(zip(names, (*best, *by_length), strict=True))
 
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from snakelm.dna.data.layout import find_tasks, split_files
+from snakelm.dna.data.layout import FASTA_SUFFIXES
 from snakelm.dna.settings import (
     AnalysisRun,
     CheckRun,
@@ -11,30 +11,45 @@ from snakelm.dna.settings import (
     Dna,
     DnaModel,
     EncodeRun,
+    Explaining,
     FinetuneRun,
     LabelRun,
     MergesRun,
     PretrainingRun,
+    ProbeRun,
     Reading,
+    SelectRun,
     StrataRun,
-    TaskRun,
     TokenizerRun,
 )
+from snakelm.dna.task_list import TaskList
 from snakelm.errors import SnakelmError
 from snakelm.runtime.recipe import Run, Setup
 from snakelm.runtime.settings import Listing, by_path_name, pick
-from snakelm.runtime.sources import DEMO_TASKS, Source, is_local, local_path
+from snakelm.runtime.sources import Source, is_local, short_name
 
 Named = dict[str, Source]
+ENDINGS = {"full": "", "lora": "+lora", "probe": "+probe"}
 
 
 class DnaRecipes:
     def __init__(self, dna: Dna, setup: Setup) -> None:
         self.dna, self._sources, self._execution = dna, setup.sources, setup.execution
-        self._folders: dict[str, Path] = {}
-        self.tasks = by_path_name("dna.tasks", self._task_names())
+        self._list = TaskList(dna, setup.sources)
+        self.tasks = by_path_name("dna.tasks", self._list.runs)
         self._names = by_path_name("dna.models", dna.models)
         self.models: dict[str, DnaModel] = {key: dna.models[n] for key, n in self._names.items()}
+        ways = [
+            (name, way) for name, own in self.models.items() for way in own.tuning or dna.tuning
+        ]
+        for name in self.models.keys() & {
+            name + ENDINGS[way] for name, way in ways if ENDINGS[way]
+        }:
+            raise SnakelmError(f"dna.models.{name}: has the name of another model's tuning")
+        # An arm is a model with a way of tuning it.
+        self.tuned = {name + ENDINGS[way]: (name, way) for name, way in ways if way != "probe"}
+        self.probed = [name for name, way in ways if way == "probe"]
+        self.explained = list(self.tasks) * bool(dna.mutagenesis and dna.keep_models)
         self.labelled = by_path_name("dna.label", dna.label)
         # As a path spells it -> as it was typed.
         self.rates = {str(float(rate)): rate for rate in dna.learning_rates}
@@ -45,23 +60,9 @@ class DnaRecipes:
                     f"dna.label.{name}.task: unknown task {wanted.task}; allowed: {allowed}"
                 )
 
-    def _task_names(self) -> list[str]:
-        dna, known = self.dna, self.dna.tasks
-        if is_local(dna.data):
-            self._folders = find_tasks(local_path("dna.data", dna.data))
-            known = list(self._folders)
-        elif dna.data == "demo://tasks":
-            known = list(DEMO_TASKS)
-        if not known:
-            raise SnakelmError("dna.tasks: must be set when dna.data is on the hub")
-        for task in set(dna.tasks or ()) - set(known):
-            raise SnakelmError(f"dna.tasks: unknown task {task}; allowed: {', '.join(known)}")
-        return dna.tasks or known
-
     @cached_property
     def _genome(self) -> Named:
-        assert self.dna.genome
-        return {"genome": self._sources.of("dna.genome", self.dna.genome)}
+        return self._list.genome()
 
     @cached_property
     def _scores(self) -> Named:
@@ -143,37 +144,48 @@ class DnaRecipes:
         limits = {"chromosomes": dna.chromosomes, "max_bases": wanted.max_bases}
         return Run("tokenizers", pick(AnalysisRun, dna.strata, **limits), sources)
 
-    def _files_of(self, task: str) -> Named:
-        if not self._folders:
-            return {"data": self._sources.of("dna.data", self.dna.data)}
-        files = split_files(self._folders[task]).items()
-        return {split: self._sources.local(file) for split, file in files}
-
     def read_task(self, task: str) -> Run:
         name = self.tasks[task]
-        return Run(name, pick(TaskRun, self.dna, task=name), self._files_of(name))
+        return Run(name, self._list.runs[name], self._list.files_of(name))
 
     def check_tasks(self) -> Run:
-        tasks = list(self.tasks.values())
         given = {name: own for name, own in self._given.items() if "model" in own}
-        groups = {f"task{n}": self._files_of(task) for n, task in enumerate(tasks)}
+        groups = {f"task{n}": self._list.files_of(task) for n, task in enumerate(self._list.runs)}
         groups |= {f"model-{name}": own for name, own in given.items()}
-        groups["unlabelled"] = {n: self.label_sequences(n).sources["file"] for n in self.labelled}
+        labelling = {name: self.label_sequences(name).sources for name in self.labelled}
+        groups["unlabelled"] = {name: own["file"] for name, own in labelling.items()}
         sources = {f"{g}:{name}": one for g, own in groups.items() for name, one in own.items()}
-        models = {name: self._encoding(name) for name in given}
-        return Run("tasks", pick(CheckRun, self.dna, tasks=tasks, models=models), sources)
+        sources |= self._genome if any("genome" in own for own in labelling.values()) else {}
+        models = {"models": {name: self._encoding(name) for name in given}, "probed": self.probed}
+        return Run("tasks", pick(CheckRun, self.dna, tasks=self._list.runs, **models), sources)
 
     def _encoding(self, model: str) -> EncodeRun:
-        return pick(EncodeRun, self.dna, **pick(Reading, self.models[model]).model_dump())
+        return pick(EncodeRun, self.dna, **self._reading(model).model_dump())
 
     def encode_task(self, task: str, model: str) -> Run:
         label = f"{self.tasks[task]}-{self._names[model]}"
         return Run(label, self._encoding(model), self._given[model])
 
-    def finetune_encoder(self, task: str, model: str, rate: str, seed: str) -> Run:
-        axes = {"task": self.tasks[task], "model": self._names[model]}
-        reading = pick(Reading, self.models[model]).model_dump()
-        settings = pick(FinetuneRun, self.dna, learning_rate=rate, seed=seed, **axes, **reading)
+    def _reading(self, model: str) -> Reading:
+        return pick(Reading, self.models[model])
+
+    def embed_task(self, task: str, model: str) -> Run:
+        label = f"{self.tasks[task]}-{self._names[model]}"
+        return Run(label, self._reading(model), self._given_part(model, "model"), on_device=True)
+
+    def fit_probe(self, task: str, model: str) -> Run:
+        axes = {"task": self.tasks[task], "model": self._names[model] + ENDINGS["probe"]}
+        settings = pick(ProbeRun, self._reading(model), keep_models=self.dna.keep_models, **axes)
+        label = f"{settings.task}-{settings.model}"
+        return Run(label, settings, self._given_part(model, "model"), extras=("labels.json",))
+
+    def finetune_encoder(self, task: str, arm: str, rate: str, seed: str) -> Run:
+        model, tuning = self.tuned[arm]
+        axes = {"task": self.tasks[task], "model": self._names[model] + ENDINGS[tuning]}
+        fixed = self._reading(model).model_dump() | {
+            "lora": self.dna.lora if tuning == "lora" else None
+        }
+        settings = pick(FinetuneRun, self.dna, learning_rate=rate, seed=seed, **axes, **fixed)
         flat_task, typed = settings.task.replace("/", "_"), self.rates.get(rate, rate)
         return Run(
             f"{settings.task}-{settings.model}-lr{settings.learning_rate:g}-seed{seed}",
@@ -188,12 +200,26 @@ class DnaRecipes:
     def score_baselines(self, task: str) -> Run:
         return Run(self.tasks[task])
 
-    def _sweep(self, **more: object) -> Listing:
-        axes = {"models": list(self.models), "rates": list(self.rates), "seeds": self.dna.seeds}
-        return Listing(runs=axes | more)
+    def _sweep(self, **more: object) -> dict[str, object]:
+        axes = {"models": list(self.tuned), "rates": list(self.rates), "seeds": self.dna.seeds}
+        return axes | {"probed": self.probed} | more
+
+    def _arms(self, model: str) -> list[str]:
+        ways = self.models[model].tuning or self.dna.tuning
+        return [self._names[model] + ENDINGS[way] for way in ways]
 
     def select_model(self, task: str) -> Run:
-        return Run(self.tasks[task], self._sweep(), stored=False)
+        readings, origins = {}, {}
+        for model, own in self.models.items():
+            origin = own.checkpoint or "a BERT that snakelm pre-trained"
+            for name in self._arms(model):
+                readings[name] = self._encoding(model)
+                origins[name] = short_name(origin) if is_local(origin) else origin
+        settings = SelectRun(runs=self._sweep(), readings=readings, origins=origins)
+        return Run(self.tasks[task], settings, stored=False)
+
+    def explain_model(self, task: str) -> Run:
+        return Run(self.tasks[task], pick(Explaining, self.dna), on_device=True)
 
     def task_to_label(self, name: str) -> str:
         wanted = self.dna.label[self.labelled[name]].task
@@ -203,9 +229,19 @@ class DnaRecipes:
         wanted = self.dna.label[self.labelled[name]]
         file = self._sources.of(f"dna.label.{self.labelled[name]}.file", wanted.file)
         settings = pick(LabelRun, self.dna, task=wanted.task)
-        return Run(self.labelled[name], settings, {"file": file}, on_device=True)
+        is_fasta = FASTA_SUFFIXES.intersection(Path(wanted.file.lower()).suffixes)
+        sources = {"file": file} | ({} if is_fasta else self._genome)
+        return Run(self.labelled[name], settings, sources, on_device=True)
 
     def tabulate_dna(self) -> Run:
-        others = {"baselines": self.dna.baselines, "analyses": self.analysis_tables}
-        listing = self._sweep(tasks=list(self.tasks), labelled=list(self.labelled), **others)
-        return Run("dna", listing, stored=False)
+        others: dict[str, object] = {
+            "baselines": self.dna.baselines,
+            "analyses": self.analysis_tables,
+        }
+        others["arms"] = list(map(self._arms, self.models))
+        listed = {
+            "tasks": list(self.tasks),
+            "labelled": list(self.labelled),
+            "explained": self.explained,
+        }
+        return Run("dna", Listing(runs=self._sweep(**listed, **others)), stored=False)

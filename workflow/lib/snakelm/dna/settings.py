@@ -13,8 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from snakelm.runtime.settings import ADDED, Section, Seed, Share, Source, Sweep, distinct
-from snakelm.train.settings import Optimiser
+from snakelm.runtime.settings import ADDED, Listing, Section, Seed, Share, Source, Sweep, distinct
+from snakelm.train.settings import Lora, Optimiser
+
+Kind = Literal["classification", "regression", "multilabel"]
+Tuning = Literal["full", "lora", "probe"]
+# In an exported model's folder: its task, and how it reads sequences.
+DESCRIPTION = "snakelm.json"
 
 
 class Chromosomes(Section):
@@ -95,13 +100,15 @@ class Reading(Section):
 
 class DnaModel(Reading):
     checkpoint: Source | None = None
-    """A Hugging Face encoder. A bare string in place of this section means the same."""
+    """A Hugging Face encoder or decoder. A bare string in place of this section means the same."""
     tokenizer_file: Source | None = None
     """A `tokenizer.json`. Unset: the checkpoint's own, or a new `tokenizer`."""
     tokenizer: NewTokenizer | None = None
     """Build a tokenizer from `dna.genome`."""
     pretraining: Pretraining | None = None
     """Pre-train a BERT on `dna.genome`, in place of a checkpoint."""
+    tuning: Sweep[Tuning] | None = None
+    """Unset: `dna.tuning`."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -130,20 +137,40 @@ def _positive_number(text: str) -> str:
 class Columns(Section):
     sequence_columns: Annotated[Sweep[str], Field(max_length=2)] | None = None
     """One name, or two for pairs. Unset: a usual name, in any letter case."""
-    label_column: str | None = None
-    """Unset: a usual name, in any letter case."""
+    label_column: str | Sweep[str] | None = None
+    """A name, or a list: one for each label or measurement. Unset: a usual name, or the rest."""
+    group_column: Annotated[str | None, ADDED] = None
+    """Rows with one value here stay in one split. Unset: a usual name; `none`: no column."""
+
+
+class TaskForm(Columns):
+    kind: Annotated[Kind | None, ADDED] = None
+    """Unset: read from the labels."""
+    folds: Annotated[int | None, ADDED] = Field(default=None, ge=3, le=100)
+    """Cross-validate an unsplit table: each fold becomes a task, `TASK/foldN`."""
+    split_seed: Annotated[Seed, ADDED] = 0
+    """Seeds the split of an unsplit table."""
 
 
 class Encoding(Section):
     max_tokens: PositiveInt = 200
-    """Longer sequences lose their tail."""
+    """Tokens that the model reads at once."""
+    long_sequences: Annotated[Literal["cut", "windows"], ADDED] = "cut"
+    """A longer sequence loses its tail, or has its logits averaged over overlapping windows."""
+    both_strands: Annotated[bool, ADDED] = False
+    """Average the logits of a sequence and its reverse complement, in training too."""
+
+
+class Explaining(Section):
+    mutagenesis: NonNegativeInt = 2
+    """Test sequences of each task in which every base is scored by mutating it."""
 
 
 class Finetuning(Optimiser):
     epochs: PositiveInt = 8
     """Passes over the training rows; dev is scored after each."""
     tested_epoch: Literal["best_mcc", "best_f1", "lowest_loss", "last"] = "best_mcc"
-    """Which epoch's weights are tested, judged on dev."""
+    """Which epoch's weights are tested, judged on dev. `best_mcc` means the task's own score."""
     batch_size: PositiveInt = 128
     """Rows per update."""
     warmup_steps: NonNegativeInt = 30
@@ -165,20 +192,25 @@ class Analyses(Section):
 
 class Unlabelled(Section):
     file: Source
-    """A FASTA file (.fa, .fasta, .fna), or a table with a sequence column."""
+    """A FASTA file (.fa, .fasta, .fna), a table, a BED file, or variants as a VCF or a table."""
     task: str
     """The task whose selected model labels it."""
 
 
-class Dna(Finetuning, Encoding, Columns, Chromosomes):
+class Dna(Finetuning, Encoding, TaskForm, Explaining, Chromosomes):
     data: Source
-    """A folder with task folders at any depth, each holding train, dev and test tables."""
+    """A folder of tasks, or one table. A task is a folder of train, dev and test, or a table."""
     tasks: Sweep[str] | None = None
-    """Task folders, as paths below `data`. Unset: all of them; hub data needs the list."""
+    """Tasks, as paths below `data`. Unset: all of them; hub data needs the list."""
+    per_task: dict[str, TaskForm] = {}
+    """Task -> keys that differ for it."""
+    tuning: Sweep[Tuning] = ["full"]
+    """Each model is tried in each way, as `NAME`, `NAME+lora` or `NAME+probe`."""
+    lora: Lora = Lora()
     models: dict[str, DnaModel] = Field(min_length=1)
     """Name -> model."""
     genome: Source | None = None
-    """A FASTA file, for new tokenizers and for pre-training."""
+    """A FASTA file, for new tokenizers, pre-training, BED intervals and variants."""
     phylop: Sweep[Source] | None = None
     """Conservation scores: bedGraph or bigWig files, or folders of them."""
     strata: Strata = Strata()
@@ -219,8 +251,9 @@ class Dna(Finetuning, Encoding, Columns, Chromosomes):
         return self
 
 
-class TaskRun(Columns):
+class TaskRun(TaskForm):
     task: str
+    fold: Annotated[int, ADDED] = 0
 
 
 class StrataRun(Strata, Chromosomes):
@@ -247,7 +280,7 @@ class AnalysisRun(StrataRun):
     max_bases: int
 
 
-class LabelRun(Encoding, Columns):
+class LabelRun(Columns):
     task: str
 
 
@@ -256,8 +289,22 @@ class EncodeRun(Encoding, Reading):
 
 
 class CheckRun(Columns):
-    tasks: list[str]
+    tasks: dict[str, TaskRun]
     models: dict[str, EncodeRun]
+    probed: list[str]
+
+
+class SelectRun(Listing):
+    # By the name of a model and its tuning.
+    readings: dict[str, EncodeRun]
+    origins: dict[str, str]
+
+
+class ProbeRun(Reading):
+    task: str
+    model: str
+    keep_models: bool
+    tuning: Tuning = "probe"
 
 
 class FinetuneRun(Finetuning, Reading):
@@ -265,3 +312,4 @@ class FinetuneRun(Finetuning, Reading):
     model: str
     learning_rate: float
     seed: int
+    lora: Annotated[Lora | None, ADDED] = None

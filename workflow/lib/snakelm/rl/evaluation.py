@@ -1,7 +1,6 @@
 """Measure a policy on held-out cases."""
 
 import asyncio
-import shutil
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +12,8 @@ from snakelm.llm.seeds import derive_seed
 from snakelm.llm.serving import Wanted, serve
 from snakelm.rl.settings import TestRun, TrainingRun
 from snakelm.rl.task import Groups, Task, episode_means
-from snakelm.runtime.files import atomic, write_jsonl
+from snakelm.runtime.files import write_jsonl
 from snakelm.runtime.job import Job, Summary
-from snakelm.runtime.store import link_or_copy
 
 SAVED_VALIDATION_EPISODES = 32
 TaskFor = Callable[[ChatFormat], Task]
@@ -83,9 +81,5 @@ def validate_only(job: Job, run: TrainingRun, task_for: TaskFor) -> Summary:
     progress |= {"best_score": progress["validations"][0]["success"], "best_step": 0, "updates": 0}
     progress |= {"stop_reason": None, "train_seconds": 0}
     progress["eval_seconds"] = time.perf_counter() - started - job.engine_start_seconds
-    # Results are made read-only, which a link would do to the user's own files too.
-    copy = shutil.copyfile if "model" in job.spec["outside"] else link_or_copy
-    with atomic(job.folder / "model") as scratch:
-        others = shutil.ignore_patterns(".*", "checkpoint-*")
-        shutil.copytree(job.inputs["model"], scratch, ignore=others, copy_function=copy)
+    job.keep_input("model", job.folder / "model")
     return summarise(task, 0, progress)

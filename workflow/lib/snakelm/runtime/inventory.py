@@ -15,7 +15,14 @@ from snakelm.runtime.digests import fingerprint
 from snakelm.runtime.store import ERROR, LOCK, PROGRESS, RESULT, SET_ASIDE, SPEC, read_versioned
 
 TAIL_BYTES = 1 << 16
-HEADLINES = ("val-env/*/success", "dev/mcc", "train/reward", "train/loss", "completed")
+HEADLINES = (
+    "val-env/*/success",
+    "dev/spearman",
+    "dev/mcc",
+    "train/reward",
+    "train/loss",
+    "completed",
+)
 
 
 def _is_locked(folder: Path) -> bool:

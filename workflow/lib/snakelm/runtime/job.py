@@ -5,6 +5,7 @@ import atexit
 import gc
 import logging
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from snakelm.errors import Interrupted, SnakelmError
 from snakelm.runtime.attempts import Attempt
 from snakelm.runtime.checkpoints import Checkpoints
 from snakelm.runtime.execution import Execution
-from snakelm.runtime.files import naming_a_full_disk, remove, write_json, write_text
+from snakelm.runtime.files import atomic, naming_a_full_disk, remove, write_json, write_text
 from snakelm.runtime.journal import Journal
 from snakelm.runtime.metrics import Metrics
 from snakelm.runtime.signals import StopRequest, requeue
@@ -32,6 +33,7 @@ from snakelm.runtime.store import (
     PROGRESS,
     RESULT,
     SPEC,
+    link_or_copy,
     read_versioned,
 )
 
@@ -85,6 +87,14 @@ class Job:
         remove(self.folder / name)
         (self.folder / name).mkdir()
         return self.folder / name
+
+    def keep_input(self, name: str, target: Path) -> None:
+        """Put the folder of an input among the results."""
+        # Results are made read-only, which a link would do to the user's own files too.
+        copy = shutil.copyfile if name in self.spec["outside"] else link_or_copy
+        with atomic(target) as scratch:
+            others = shutil.ignore_patterns(".*", "checkpoint-*", "__pycache__")
+            shutil.copytree(self.inputs[name], scratch, ignore=others, copy_function=copy)
 
     def within_results(self, path: Path | str) -> str:
         """`path` as tables give it, so that the results can be moved."""

@@ -7,31 +7,35 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from snakelm.llm.hf import transformers
 from snakelm.train.settings import Lora
 
 NAME = "default"
 
 
-def add_adapters(lm: Any, lora: Lora, seed: int) -> None:
-    """On every linear layer but the head. All other weights are frozen."""
-    # Imported late: it takes seconds.
-    import peft
+def add_adapters(model: Any, lora: Lora, seed: int, frozen: str = "", trained: str = "") -> Any:
+    """On every linear layer but those named `frozen` or `trained`. Only they and the latter learn.
 
-    linear = nn.Linear, transformers.Conv1D
-    modules, head = dict(lm.named_modules()), lm.get_output_embeddings()
-    targets = [name for name, one in modules.items() if isinstance(one, linear) and one is not head]
+    Returns peft's handle on them.
+    """
+    # Imported late: they take seconds.
+    import peft
+    from transformers import Conv1D
+
+    linear = {
+        name: module
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear | Conv1D) and {frozen, trained}.isdisjoint(name.split("."))
+    }
+    transposed = all(isinstance(module, Conv1D) for module in linear.values())
     config = peft.LoraConfig(
-        r=lora.rank,
-        lora_alpha=lora.alpha,
-        target_modules=targets,
-        fan_in_fan_out=not isinstance(modules[targets[0]], nn.Linear),
+        r=lora.rank, lora_alpha=lora.alpha, target_modules=list(linear), fan_in_fan_out=transposed
     )
     torch.manual_seed(seed)
-    peft.inject_adapter_in_model(config, lm, NAME)
-    for weight in lm.parameters():
-        if weight.requires_grad:
-            weight.data = weight.data.float()
+    tuner = peft.LoraModel(model, config, NAME)
+    for name, weight in model.named_parameters():
+        if weight.requires_grad or trained in name.split("."):
+            weight.requires_grad_().data = weight.data.float()
+    return tuner
 
 
 def _adapted(lm: nn.Module) -> dict[str, Any]:

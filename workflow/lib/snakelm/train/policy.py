@@ -65,7 +65,7 @@ class Policy(nn.Module):
         self.lm = load_causal_lm(folder, ranks.compute_type if rounded else torch.float32)
         self.lm.requires_grad_(not frozen)
         if lora:
-            add_adapters(self.lm, lora, seed)
+            add_adapters(self.lm, lora, seed, frozen="lm_head")
         self.train(not frozen)
         if on_gpu and not frozen:
             _require_room(self.lm, ranks)

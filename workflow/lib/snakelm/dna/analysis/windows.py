@@ -11,8 +11,8 @@ import numpy as np
 from snakelm.dna.analysis.scores import Scores
 from snakelm.dna.analysis.strata import Intervals
 from snakelm.dna.data.genome import read_fasta
+from snakelm.dna.data.intervals import read_bed_lines
 from snakelm.errors import InputError
-from snakelm.runtime.files import open_text
 
 WINDOW_BASES = 1_000_000
 
@@ -69,15 +69,8 @@ def fill_scores(windows: list[Window], scores: Iterable[Scores]) -> None:
 
 def read_bed(path: Path, known: Collection[str]) -> Intervals:
     intervals = defaultdict(list)
-    with open_text(path) as stream:
-        for number, line in enumerate(stream, 1):
-            if line.strip() and not line.startswith(("#", "track", "browser")):
-                chrom, start, end, *_ = *line.split(), "", ""
-                if not (start.isdecimal() and end.isdecimal() and int(start) <= int(end)):
-                    raise InputError(
-                        path, "must start with a chromosome, a start and an end", number
-                    )
-                intervals[chrom].append((int(start), int(end)))
+    for (_, chrom, start, end), _ in read_bed_lines(path)[1]:
+        intervals[chrom].append((start, end))
     if not intervals.keys() & set(known):
         raise InputError(
             path, f"names none of the FASTA's chromosomes, such as {next(iter(known))}"

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from snakelm.dna.data.genome import either_strand
 from snakelm.dna.data.layout import SPLITS
 from snakelm.dna.data.tasks import FACTS, stored_batches
+from snakelm.dna.models.objective import Objective
 from snakelm.runtime.files import read_json
 from snakelm.runtime.job import Summary
 
@@ -24,10 +24,16 @@ def _row_keys(folder: Path, split: str) -> np.ndarray:
 
 def describe_task(folder: Path) -> Summary:
     summary = read_json(folder / FACTS)
+    objective = Objective.of(summary)
+    summary |= {"kind": objective.kind, "metric": objective.metric}
     for split in SPLITS:
-        labels = pq.read_table(folder / f"{split}.parquet", columns=["label"])["label"]
-        counts = np.bincount(labels, minlength=len(summary["classes"]))
-        summary |= {f"{split}_rows": len(labels), f"{split}_class_counts": counts.tolist()}
+        labels = np.concatenate([labels for _, labels in stored_batches(folder, split)])
+        summary[f"{split}_rows"] = len(labels)
+        if objective.kind == "classification":
+            counts = np.bincount(labels, minlength=len(objective.classes))
+            summary[f"{split}_class_counts"] = counts.tolist()
+        elif objective.kind == "multilabel":
+            summary[f"{split}_class_counts"] = labels.sum(0).tolist()
     keys = {split: _row_keys(folder, split) for split in SPLITS}
     for split, other in (("dev", "train"), ("test", "train"), ("test", "dev")):
         summary[f"{split}_rows_in_{other}"] = int(np.isin(keys[split], keys[other]).sum())

@@ -24,9 +24,13 @@ def clean_sequence(text: str) -> str:
     return sequence
 
 
+def reverse_complement(sequence: str) -> str:
+    return sequence.translate(_COMPLEMENTS)[::-1]
+
+
 def either_strand(sequence: str) -> str:
     """The same for a sequence and its reverse complement."""
-    return min(sequence, sequence.translate(_COMPLEMENTS)[::-1])
+    return min(sequence, reverse_complement(sequence))
 
 
 def _records(path: Path) -> Iterator[tuple[int, str, str]]:

@@ -1,4 +1,4 @@
-"""Check a task's tables once, and store them with numbered labels."""
+"""Check a task's tables once, and store them with labels as numbers."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from snakelm.dna.data.labels import class_names, meaning
-from snakelm.dna.data.layout import SPLITS, locate_task, split_files
+from snakelm.dna.data.labels import describe_labels, facts_of_values, label_values
+from snakelm.dna.data.layout import locate_task, task_files
+from snakelm.dna.data.splitting import split_rows
 from snakelm.dna.data.table import Table, read_table
 from snakelm.dna.settings import TaskRun
 from snakelm.errors import InputError
@@ -20,49 +21,62 @@ BATCH_ROWS = 8192
 FACTS = "task.json"
 
 
-def _numbered(table: Table, classes: list[str]) -> pa.Table:
-    known = {meaning(name): number for number, name in enumerate(classes)}
-    numbers = {}
-    for label in dict.fromkeys(table.labels):
-        if meaning(label) not in known:
-            cause = (
-                f"label {label!r} is not in the train table, which has {', '.join(classes[:20])}"
-            )
-            raise InputError(table.path, cause, table.lines[table.labels.index(label)])
-        numbers[label] = known[meaning(label)]
+def _write(file: Path, table: Table, labels: np.ndarray, rows: np.ndarray) -> None:
+    own = labels[rows]
     columns = {
-        f"sequence{n}": pa.array(c, pa.large_string()) for n, c in enumerate(table.sequences)
+        f"sequence{number}": pa.array([column[row] for row in rows.tolist()], pa.large_string())
+        for number, column in enumerate(table.sequences)
     }
-    return pa.table(columns | {"label": [numbers[label] for label in table.labels]})
+    columns["label"] = (
+        own if own.ndim == 1 else pa.FixedSizeListArray.from_arrays(own.ravel(), own.shape[1])
+    )
+    pq.write_table(pa.table(columns), file, BATCH_ROWS, use_dictionary=False)
 
 
-def stored_batches(folder: Path, split: str) -> Iterator[tuple[list[list[str]], list[int]]]:
+def stored_batches(folder: Path, split: str) -> Iterator[tuple[list[list[str]], np.ndarray]]:
     """A stored split, a few thousand rows at a time: its sequence columns, and its labels."""
     for batch in pq.ParquetFile(folder / f"{split}.parquet").iter_batches(BATCH_ROWS):
-        *sequences, labels = batch.to_pydict().values()
-        yield sequences, labels
+        *sequences, labels = batch.columns
+        if pa.types.is_fixed_size_list(labels.type):
+            labels = np.array(labels.flatten()).reshape(len(labels), -1)
+        yield [column.to_pylist() for column in sequences], np.array(labels)
 
 
 def store_task(files: Mapping[str, Path], settings: TaskRun, folder: Path) -> Summary:
-    """`files` are the splits' tables, or as `data`, a download that holds the task."""
+    """`files` are the splits' tables, one `table` to split, or `data`: a download with either."""
+    genome = files.get("genome")
     if "data" in files:
-        files = split_files(locate_task(files["data"], settings.task))
-    task = Path(settings.task).name
-    train = read_table(files["train"], settings, task=task)
-    classes = class_names(train)
-    tables = {"train": _numbered(train, classes)}
-    del train
-    for split in files.keys() - {"train"}:
-        tables[split] = _numbered(read_table(files[split], settings, task=task), classes)
-        if tables[split].num_columns != tables["train"].num_columns:
-            raise InputError(files[split], "and the train table must both hold pairs, or neither")
-    if "dev" not in tables:
-        order = np.random.RandomState(42).permutation(len(tables["train"]))
-        parts = np.split(order, [max(1, int(DEV_SHARE * len(order)))])
-        tables["dev"], tables["train"] = (tables["train"].take(np.sort(part)) for part in parts)
-    for split in SPLITS:
-        pq.write_table(tables[split], folder / f"{split}.parquet", BATCH_ROWS, use_dictionary=False)
-    facts: Summary = {"classes": classes, "dev_cut_from_train": "dev" not in files}
-    facts["sequences_per_row"] = tables["train"].num_columns - 1
+        files = task_files(locate_task(files["data"], settings.task))
+
+    def read(name: str) -> Table:
+        return read_table(files[name], settings, task=Path(settings.task).name, genome=genome)
+
+    first = read("table" if "table" in files else "train")
+    facts = describe_labels(first, settings.kind)
+    labels, others = label_values(first, facts), [name for name in ("dev", "test") if name in files]
+    if others and settings.folds:
+        raise InputError(first.path.parent, "is split already, so dna.folds cannot apply to it")
+    rows = {"train": np.arange(len(labels))} if others else split_rows(first, labels, settings)
+    dropped = len(labels) - sum(map(len, rows.values()))
+    if cut := "dev" not in (*rows, *others):
+        order = rows["train"][np.random.RandomState(42).permutation(len(rows["train"]))]
+        rows["dev"], rows["train"] = map(
+            np.sort, np.split(order, [max(1, int(DEV_SHARE * len(order)))])
+        )
+    facts |= facts_of_values(first, labels[rows["train"]], facts)
+    facts |= {"dev_cut_from_train": cut, "sequences_per_row": len(first.sequences)}
+    facts |= {"repeats_dropped": dropped} if dropped else {}
+    for split, own in rows.items():
+        _write(folder / f"{split}.parquet", first, labels, own)
+    names = [name.lower() for name in first.label_names]
+    del first
+    for split in others:
+        table = read(split)
+        if len(table.sequences) != facts["sequences_per_row"]:
+            raise InputError(table.path, "and the train table must both hold pairs, or neither")
+        if len(names) > 1 and [name.lower() for name in table.label_names] != names:
+            raise InputError(table.path, f"must have train's labels, in order: {', '.join(names)}")
+        labels = label_values(table, facts)
+        _write(folder / f"{split}.parquet", table, labels, np.arange(len(labels)))
     write_json(folder / FACTS, facts)
     return facts

@@ -4,6 +4,7 @@ Padding reaches no linear layer, the last layer is computed for position 0 alone
 does not wait for transformers to import.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,20 +21,8 @@ from snakelm.errors import InputError
 from snakelm.runtime.files import write_json
 
 WEIGHTS = "model.safetensors"
-PLAIN_BERT = {
-    "model_type": "bert",
-    "hidden_act": "gelu",
-    "position_embedding_type": "absolute",
-    "is_decoder": False,
-    "auto_map": None,
-}
 # On the CPU, attention goes in groups of like length whose scores fit the cache.
 GROUP_SCORES = 1 << 17
-
-
-def takes_fast_path(folder: Path, config: dict[str, Any]) -> bool:
-    plain = all(config.get(key, value) == value for key, value in PLAIN_BERT.items())
-    return plain and "model_type" in config and (folder / WEIGHTS).is_file()
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
@@ -153,15 +142,35 @@ class _Layer(nn.Module):
         return self._add(self.output, functional.gelu(self.intermediate.dense(hidden)), hidden)
 
 
-class RowClassifier(nn.Module):
+def _means(values: Tensor, lengths: Tensor) -> Tensor:
+    """Of each run of `lengths` values."""
+    return torch.segment_reduce(values.float(), "mean", lengths=lengths.to(values.device))
+
+
+class RowClassifier(nn.Module, ABC):
     """Classifies in two halves, so that a CUDA graph can replay the second."""
 
     arrays: Callable[[Rows], list[np.ndarray]]
     logits: Callable[..., Tensor]
+    # The mean of each row's last hidden states.
+    embeddings: Callable[..., Tensor]
+    save: Callable[[Path], None]
 
-    def forward(self, rows: Rows) -> Tensor:
-        device, arrays = next(self.parameters()).device, self.arrays(rows)
-        return self.logits(*(torch.from_numpy(a).to(device, non_blocking=True) for a in arrays))
+    @property
+    @abstractmethod
+    def body(self) -> nn.Module:
+        """What was pre-trained."""
+
+    @property
+    @abstractmethod
+    def head(self) -> nn.Linear:
+        """The last layer."""
+
+    def forward(self, rows: Rows, compute: Callable[..., Tensor] | None = None) -> Tensor:
+        device, arrays = next(self.parameters()).device, self.arrays(rows.flat)
+        batch = (torch.from_numpy(array).to(device, non_blocking=True) for array in arrays)
+        outputs = (compute or self.logits)(*batch)
+        return outputs if rows.views is None else _means(outputs, torch.from_numpy(rows.views))
 
 
 class FastBert(RowClassifier):
@@ -204,17 +213,35 @@ class FastBert(RowClassifier):
     def arrays(self, rows: Rows) -> list[np.ndarray]:
         return lay_out(rows, self.classifier.weight.is_cuda)
 
-    def logits(self, *batch: Tensor) -> Tensor:
-        tokens, positions, real, padded, firsts, unsorted, *biases = batch
+    @property
+    def body(self) -> nn.Module:
+        return self.bert
+
+    @property
+    def head(self) -> nn.Linear:
+        return self.classifier
+
+    def _states(self, batch: Sequence[Tensor], only_first: bool) -> Tensor:
+        tokens, positions, real, padded, firsts, _, *biases = batch
         layout, tables = _Layout(padded, real, firsts, biases), self.bert.embeddings
         rate = self.config.get("hidden_dropout_prob", 0.1)
         places = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
         hidden = tables.word_embeddings(tokens) + functional.embedding(positions, places)
         hidden = dropout(tables.LayerNorm(hidden), rate * self.training)
         for layer in self.bert.encoder.layer:
-            hidden = layer(hidden, layout, only_first=layer is self.bert.encoder.layer[-1])
-        if self.config.get("classifier_dropout") is not None:
-            rate = self.config["classifier_dropout"]
+            hidden = layer(hidden, layout, only_first and layer is self.bert.encoder.layer[-1])
+        return hidden
+
+    def embeddings(self, *batch: Tensor) -> Tensor:
+        unsorted, *biases = batch[5:]
+        lengths = torch.cat([(bias == 0).sum((1, 2, 3)) for bias in biases])
+        states = self._states(batch, only_first=False)[: int(lengths.sum())]
+        return _means(states, lengths).index_select(0, unsorted)
+
+    def logits(self, *batch: Tensor) -> Tensor:
+        hidden, unsorted = self._states(batch, only_first=True), batch[5]
+        if (rate := self.config.get("classifier_dropout")) is None:
+            rate = self.config.get("hidden_dropout_prob", 0.1)
         pooled = dropout(self.bert.pooler.dense(hidden).tanh(), rate * self.training)
         return self.classifier(pooled).index_select(0, unsorted)
 

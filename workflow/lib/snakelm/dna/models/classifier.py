@@ -1,5 +1,6 @@
-"""Load any encoder as a classifier of `Rows`, and predict with it."""
+"""Load any model as a classifier of `Rows`, and predict with it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,10 @@ import torch
 from torch import Tensor
 
 from snakelm.dna.data.rows import Rows
-from snakelm.dna.models.bert import FastBert, RowClassifier, takes_fast_path
+from snakelm.dna.models.bert import FastBert, RowClassifier
+from snakelm.dna.models.objective import Objective
+from snakelm.dna.models.pooled_folder import head_config
+from snakelm.dna.tokens.tokenizer import is_plain_bert
 from snakelm.errors import InputError
 from snakelm.runtime.files import read_json
 from snakelm.train.ranks import Ranks
@@ -16,63 +20,45 @@ from snakelm.train.ranks import Ranks
 PREDICTION_TOKENS = {"cpu": 8192, "cuda": 65536}
 
 
-class PlainClassifier(RowClassifier):
-    def __init__(self, folder: Path, changes: dict[str, Any], trust_remote_code: bool) -> None:
-        super().__init__()
-        # Imported only on this path, because it takes seconds.
-        from snakelm.llm.hf import transformers
-
-        self._pad_id = changes["pad_token_id"]
-        self.model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
-            folder,
-            dtype=torch.float32,
-            trust_remote_code=trust_remote_code,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            **changes | {"id2label": dict(enumerate(changes["id2label"].values()))},
-        )
-        fresh = [*loading["missing_keys"], *(name for name, *_ in loading["mismatched_keys"])]
-        for name in fresh:
-            if name.startswith(f"{self.model.base_model_prefix}.") and "pooler" not in name:
-                raise InputError(folder, f"has no {name} of the shape that config.json gives")
-
-    def arrays(self, rows: Rows) -> list[np.ndarray]:
-        return list(rows.padded(self._pad_id))
-
-    def logits(self, ids: Tensor, real: Tensor) -> Tensor:
-        return self.model(input_ids=ids, attention_mask=real.long()).logits
-
-    def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
-
-
-Classifier = FastBert | PlainClassifier
-
-
 def load_classifier(
-    folder: Path, classes: list[str], pad_id: int, trust_remote_code: bool
-) -> Classifier:
-    config = read_json(folder / "config.json")
-    changes = {
-        "id2label": {str(number): name for number, name in enumerate(classes)},
-        "label2id": {name: number for number, name in enumerate(classes)},
-        # The released EvoLen config says 0, which in its tokenizer is a real token.
-        "pad_token_id": pad_id,
-    }
-    if takes_fast_path(folder, config):
-        return FastBert(folder, config | changes)
-    return PlainClassifier(folder, changes, trust_remote_code)
+    folder: Path, task: dict[str, Any], trust_remote_code: bool, pooled: bool = False
+) -> RowClassifier:
+    """`task` is an encoded task's facts. A `pooled` model is loaded for its embeddings."""
+    changes = head_config(Objective.of(task), task["pad_id"])
+    if is_plain_bert(folder):
+        return FastBert(folder, read_json(folder / "config.json") | changes)
+    # Imported only on this path, because it takes seconds.
+    from snakelm.dna.models.any_encoder import PlainClassifier
+
+    return PlainClassifier(folder, changes, trust_remote_code, pooled)
 
 
 @torch.no_grad()
-def log_probabilities(model: Classifier, rows: Rows, ranks: Ranks) -> np.ndarray:
-    """A row per row, a column per class."""
+def outputs_of(
+    model: RowClassifier, rows: Rows, ranks: Ranks, compute: Callable[..., Tensor] | None = None
+) -> np.ndarray:
+    """For each row its logits, or what `compute` gives."""
+    was_training, tokens = model.training, rows.tokens_by_row
+    order = tokens.argsort(kind="stable")
+    filled = tokens[order].cumsum() // PREDICTION_TOKENS[ranks.device.type]
     model.eval()
-    order = rows.lengths.argsort(kind="stable")
-    filled = rows.lengths[order].cumsum() // PREDICTION_TOKENS[ranks.device.type]
     with ranks.autocast():
-        parts = [
-            model(rows.take(part)) for part in np.split(order, np.flatnonzero(np.diff(filled)) + 1)
-        ]
-    model.train()
-    return torch.cat(parts).float().log_softmax(1).cpu().numpy()[order.argsort()]
+        batches = np.split(order, np.flatnonzero(np.diff(filled)) + 1)
+        parts = [model(rows.take(batch), compute).float().cpu() for batch in batches]
+    model.train(was_training)
+    return torch.cat(parts).numpy()[order.argsort()]
+
+
+def try_model(
+    folder: Path, token: int, pad_id: int, tokens: int, trusted: bool, pooled: bool
+) -> None:
+    """Read a row of the greatest length and a short one, as a job would."""
+    rows, task = Rows.of([[token] * tokens, [token] * 2], [0, 0]), {"classes": ["0", "1"]}
+    try:
+        model = load_classifier(folder, task | {"pad_id": pad_id}, trusted, pooled)
+        outputs_of(model, rows, Ranks(torch.device("cpu")))
+    except InputError:
+        raise
+    except Exception as error:  # a model's own code may raise anything
+        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        raise InputError(folder, f"cannot classify {tokens} tokens here. {cause}") from error

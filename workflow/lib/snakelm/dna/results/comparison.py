@@ -1,12 +1,13 @@
 """How sure the scores are, given other seeds and other rows, and which differences are real."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from snakelm.dna.models.metrics import mcc_by_row
+from snakelm.dna.models import metrics
 from snakelm.dna.results.selection import selected_runs
 from snakelm.report.statistics import Estimate, difference, holm
 
@@ -17,14 +18,24 @@ ROW_STEP = 2.0
 
 
 def rows_by_model(runs: pd.DataFrame, split: str) -> dict[str, np.ndarray]:
-    """Of one task: each row's part in each model's MCC, averaged over the seeds."""
+    """Of one task: the part of each row, or block of rows, in each model's mean score."""
+    metric = runs.metric.iloc[0]
 
     def of_run(folder: object) -> np.ndarray:
-        table = pd.read_csv(f"{folder}/predictions-{split}.csv", usecols=["label", "predicted"])
-        return mcc_by_row(table.label.to_numpy(), table.predicted.to_numpy())
+        file = f"{folder}/predictions-{split}.csv"
+        if metric == "mcc":
+            table = pd.read_csv(file, usecols=["label", "predicted"])
+            return metrics.mcc_by_row(table.label.to_numpy(), table.predicted.to_numpy())
+        score = partial(metrics.over_columns, getattr(metrics, metric))
+        return metrics.by_block(score, *np.hsplit(pd.read_csv(file).to_numpy(), 2))
 
     models = runs.groupby("model", sort=False).folder
-    return {str(model): np.mean(list(map(of_run, folders)), 0) for model, folders in models}
+    return {str(name): np.mean(list(map(of_run, own.unique())), 0) for name, own in models}
+
+
+def _step(runs: pd.DataFrame) -> float:
+    """A block's value is smooth, and needs no imagined outliers."""
+    return ROW_STEP * (runs.metric.iloc[0] == "mcc")
 
 
 def _grid(runs: pd.DataFrame, score: str) -> pd.DataFrame:
@@ -36,12 +47,12 @@ def summarise(runs: pd.DataFrame, test_rows: dict[str, dict[str, np.ndarray]]) -
     selected, rows = selected_runs(runs).set_index("task").model, []
     for (task, model), seeds in runs.groupby(["task", "model"], sort=False):
         row = {"task": task, "model": model, "learning_rate": seeds.learning_rate.iloc[0]}
-        row["seeds"] = len(seeds)
-        for name in ("dev_mcc", "test_mcc"):
+        row |= {"seeds": len(seeds), "metric": seeds.metric.iloc[0]}
+        for name in ("dev_score", "test_score"):
             row |= {name: seeds[name].mean(), f"{name}_sd": seeds[name].std()}
-        estimate = Estimate.of(test_rows[task][model], seeds.test_mcc, ROW_STEP)
-        row["test_mcc_low"], row["test_mcc_high"] = estimate.interval(-1, 1)
-        best = seeds.folder[seeds.dev_mcc.idxmax()]
+        estimate = Estimate.of(test_rows[task][model], seeds.test_score, _step(seeds))
+        row["test_score_low"], row["test_score_high"] = estimate.interval(-1, 1)
+        best = seeds.folder[seeds.dev_score.idxmax()]
         rows.append(row | {"selected": model == selected[task], "best_run": best})
     return pd.DataFrame(rows)
 
@@ -51,7 +62,7 @@ def rank_models(runs: pd.DataFrame) -> pd.DataFrame:
     draws, by_task = np.random.default_rng(0), []
     for _, own in runs.groupby("task", sort=False):
         rows = np.array(list(rows_by_model(own, "dev").values()))
-        seeds = _grid(own, "dev_mcc").to_numpy()
+        seeds = _grid(own, "dev_score").to_numpy()
         spread = np.atleast_2d(np.cov(rows, bias=True)) / rows.shape[1]
         noise = draws.multivariate_normal(np.zeros(len(rows)), spread, RESAMPLES)
         by_task.append(
@@ -62,22 +73,26 @@ def rank_models(runs: pd.DataFrame) -> pd.DataFrame:
     leading = means >= means.max(1, keepdims=True) - TIED_WITHIN
     alone = leading.sum(1, keepdims=True) == 1
     models = runs.groupby("model", sort=False, as_index=False).agg(
-        tasks=("task", "nunique"), dev_mcc=("dev_mcc", "mean"), test_mcc=("test_mcc", "mean")
+        tasks=("task", "nunique"),
+        dev_score=("dev_score", "mean"),
+        test_score=("test_score", "mean"),
     )
     return models.assign(
         chosen_share=(leading & alone).mean(0),
         tied_share=(leading & ~alone).mean(0),
-        selected=models.index == models.dev_mcc.idxmax(),
+        selected=models.index == models.dev_score.idxmax(),
     )
 
 
 def compare_models(runs: pd.DataFrame, test_rows: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
-    """Test MCC. Holm's correction is over the rows for all tasks, and apart over the others."""
-    grid, overall, by_task = _grid(runs, "test_mcc"), [], []
+    """Test scores. Holm's correction is over the rows for all tasks, and apart over the others."""
+    grid, overall, by_task = _grid(runs, "test_score"), [], []
     for first, second in combinations(grid.columns, 2):
         gains, names = grid[second] - grid[first], {"model": second, "against": first}
         for task, rows in test_rows.items():
-            gain = Estimate.of(rows[second] - rows[first], gains[task], ROW_STEP)
+            gain = Estimate.of(
+                rows[second] - rows[first], gains[task], _step(runs[runs.task == task])
+            )
             counted = {"unit": "seeds", "pairs": len(gains[task])}
             by_task.append({"task": task} | names | counted | difference(gain, gains[task], 2))
         tasks = gains.groupby("task").mean()

@@ -8,6 +8,7 @@ from typing import Any
 import xxhash
 from tokenizers import Tokenizer
 
+from snakelm.dna.models.pooled_folder import ENCODER, MODEL_TYPE
 from snakelm.dna.settings import EncodeRun, Reading
 from snakelm.errors import InputError
 from snakelm.runtime.files import read_json, write_json, write_text
@@ -15,10 +16,27 @@ from snakelm.runtime.files import read_json, write_json, write_text
 # The key in a model's config.json that names the vocabulary it was trained with.
 VOCABULARY_KEY = "snakelm_vocabulary"
 ROLES = ("pad", "unk", "cls", "sep", "mask")
+# In an export, the tokenizer without the steps that let it read raw bases.
+AS_TRAINED = "tokenizer-as-trained.json"
+PLAIN_BERT = {
+    "model_type": "bert",
+    "hidden_act": "gelu",
+    "position_embedding_type": "absolute",
+    "is_decoder": False,
+    "auto_map": None,
+}
+
+
+def is_plain_bert(folder: Path) -> bool:
+    config = read_json(folder / "config.json")
+    plain = all(config.get(key, value) == value for key, value in PLAIN_BERT.items())
+    return plain and "model_type" in config and (folder / "model.safetensors").is_file()
 
 
 def has_tokenizer(folder: Path) -> bool:
-    return (folder / "tokenizer.json").is_file() or (folder / "vocab.txt").is_file()
+    settings = folder / "tokenizer_config.json"
+    in_python = settings.is_file() and "auto_map" in read_json(settings)
+    return in_python or (folder / "tokenizer.json").is_file() or (folder / "vocab.txt").is_file()
 
 
 def _from_file(file: Path) -> Tokenizer:
@@ -40,8 +58,8 @@ class DnaTokenizer:
         self.path, self._kmer = path, reading.kmer
         self._fast: Tokenizer | None = None
         self._other: Any = None
-        file = path / "tokenizer.json" if path.is_dir() else path
-        if file.is_file():
+        file = next(filter(Path.is_file, (path, path / AS_TRAINED, path / "tokenizer.json")), None)
+        if file:
             self._fast = _from_file(file)
             if self._kmer and self._fast.pre_tokenizer is None:
                 raise InputError(file, "does not split at spaces, so `kmer` must not be set")
@@ -49,9 +67,12 @@ class DnaTokenizer:
             # Imported only here, because it takes seconds.
             from snakelm.llm.hf import transformers
 
-            self._other = transformers.AutoTokenizer.from_pretrained(
-                path, trust_remote_code=reading.trust_remote_code
-            )
+            try:
+                self._other = transformers.AutoTokenizer.from_pretrained(
+                    path, trust_remote_code=reading.trust_remote_code
+                )
+            except Exception as error:  # a tokenizer's own code may raise anything
+                raise InputError(path, f"has a tokenizer that does not load: {error}") from error
         self.vocabulary: dict[str, int] = (self._fast or self._other).get_vocab()
         self.special = {
             role: token
@@ -62,6 +83,21 @@ class DnaTokenizer:
 
     def special_id(self, role: str) -> int | None:
         return self.vocabulary[self.special[role]] if role in self.special else None
+
+    @property
+    def pad_id(self) -> int:
+        """A decoder finds a row's end by it, so it must not be a base if that can be helped."""
+        ids = (self.special_id("pad"), self.vocabulary.get("<|endoftext|>"), self.special_id("unk"))
+        return next((found for found in ids if found is not None), 0)
+
+    def backend(self) -> Tokenizer | None:
+        return self._fast or getattr(self._other, "backend_tokenizer", None)
+
+    def marks(self) -> tuple[list[int], list[int]]:
+        """The special tokens before a sequence, and those after it."""
+        letter = [["A" * (self._kmer or 1)]]
+        (plain,), (marked,) = self.encode(letter)[0], self.encode(letter, max_tokens=99)[0]
+        return marked[: (at := marked.index(plain[0]))], marked[at + len(plain) :]
 
     @property
     def digest(self) -> str:
@@ -127,6 +163,8 @@ class DnaTokenizer:
 def fitting_tokenizer(model: Path, path: Path, run: EncodeRun) -> tuple[DnaTokenizer, bool]:
     """The tokenizer at `path`, if the model can read by it; and whether its ids were checked."""
     config = read_json(model / "config.json")
+    if config.get("model_type") == MODEL_TYPE:
+        raise InputError(model, f"is a mean-pooled classifier; name its subfolder {ENCODER}")
     if "auto_map" in config and not run.trust_remote_code:
         raise InputError(
             model, "brings code of its own; read it, then set `trust_remote_code: true`"
