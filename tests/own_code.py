@@ -39,7 +39,7 @@ class FilterConfig(transformers.PreTrainedConfig):
 
 
 class Filter(transformers.PreTrainedModel):
-    config_class = FilterConfig
+    config_class, base_model_prefix = FilterConfig, "body"
 
     def __init__(self, config):
         super().__init__(config)

@@ -58,6 +58,9 @@ def kind_of(request):
         .get("schema", {})
         .get("properties", {})
     )
+    fields = (
+        fields or request.get("messages", [{}])[-1].get("content", "").partition("this schema:")[2]
+    )
     kinds = {
         "draft_answer": "user",
         "relevant_notes": "select",
@@ -135,13 +138,26 @@ class Server:
     async def think(self, request, text):
         """Where a subclass takes its time."""
 
+    def refusal(self, request):
+        """Where a subclass answers with an error."""
+
     def choice(self, request, text):
+        return self.whole(text)
+
+    def whole(self, text):
         return {"message": {"content": text}, "finish_reason": "stop"}
+
+    def written(self, request, text):
+        return {}
 
     async def _chat(self, http):
         if self.key and http.headers.get("Authorization") != f"Bearer {self.key}":
             return web.Response(status=401, text=f"bad key {http.headers.get('Authorization')}")
         request = await http.json()
+        if refusal := self.refusal(request):
+            return refusal
+        if '{"ready": true}' in request["messages"][-1]["content"]:
+            return web.json_response({"choices": [self.whole("{}")]})
         tokens = sum(len(message["content"]) for message in request["messages"]) // 3
         kind = kind_of(request)
         fault = (
@@ -149,7 +165,7 @@ class Server:
             if self._draws.random() < self.faults
             else None
         )
-        if fault == 400 or tokens + request["max_tokens"] > self.context:
+        if fault == 400 or tokens + request.get("max_tokens", 0) > self.context:
             return web.Response(status=400, text="This model's maximum context length is exceeded")
         if fault in (429, 500):
             return web.Response(status=fault, text=f"busy; {http.headers.get('Authorization')}")
@@ -161,7 +177,9 @@ class Server:
         await self.think(request, text)
         cut = {"message": {"content": text[:20]}, "finish_reason": "length"}
         choice = cut if fault == "cut" else self.choice(request, text)
-        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": tokens}})
+        return web.json_response(
+            {"choices": [choice], "usage": {"prompt_tokens": tokens} | self.written(request, text)}
+        )
 
     async def _models(self, _http):
         return web.json_response({"data": [{"id": MODEL, "max_model_len": self.context}]})

@@ -172,6 +172,6 @@ def ask(slurm, *command):
 
 
 def release(slurm, job):
-    """SLURM holds a requeued job for two minutes."""
+    """SLURM holds a requeued job for two minutes. Within the same second, it cannot start."""
     wait_for(lambda: ask(slurm, "squeue", "-h", "-j", job, "-o", "%t").strip() == "PD")
-    ask(slurm, "scontrol", "update", f"job={job}", "starttime=now")
+    ask(slurm, "scontrol", "update", f"job={job}", "starttime=now+3")

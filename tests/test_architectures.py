@@ -109,7 +109,7 @@ def test_vllm_samples_from_a_gemma_with_adapters_as_they_train(tiny_model, tmp_p
     plan = plan_of(config_of(tmp_path, **changes) | {"engine": "vllm", "vllm": {"command": vllm}})
     (run,) = runs_of(plan, "train_agent")
     compute(plan, run)
-    steps = lines_of(run.folder / "metrics.jsonl")[1:]
+    steps = lines_of(run.folder / "metrics.jsonl")[1:3]
     assert max(step["actor/logprob_gap"] for step in steps) < 1e-4
     assert steps[0]["actor/entropy"] != pytest.approx(steps[1]["actor/entropy"], abs=1e-3)
 

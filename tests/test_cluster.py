@@ -32,6 +32,17 @@ from support import (
     wait_for,
 )
 
+STABLE_PATHS = [
+    *(f"dna/runs/one_motif/evolen/lr0.001/seed1/{n}" for n in ("result.json", "model/config.json")),
+    *(f"dna/runs/one_motif/evolen/lr0.001/seed2/predictions-{n}.csv" for n in ("dev", "test")),
+    "dna/selected/one_motif/model/model.safetensors",
+    *(f"collab/runs/default/vanilla/seed0/{name}.jsonl" for name in ("sessions", "grades")),
+    *(f"collab/reflector/seed0/{name}/model/config.json" for name in ("sft", "grpo")),
+    *(
+        f"webshop/runs/default/topk25/seed0/{n}"
+        for n in ("result.json", "model", "metrics.jsonl", "episodes")
+    ),
+]
 on_slurm = pytest.mark.xdist_group("slurm")
 
 
@@ -134,8 +145,13 @@ def test_a_wrong_account_or_partition_submits_nothing(slurm, tmp_path):
 @on_slurm
 @pytest.mark.slurm
 def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
-    status, output = snakemake(*IMPATIENT, config=tiny(tmp_path / "r"), env=slurm, timeout=1200)
+    config = tiny(tmp_path / "r", wandb={"mode": "offline"})
+    status, output = snakemake(*IMPATIENT, config=config, env=slurm, timeout=1200)
     assert status == 0, output
+    for path in STABLE_PATHS:
+        assert (tmp_path / "r" / path).exists(), path
+    assert len(list(tmp_path.glob("r/store/train_shopper/*/wandb/offline-run-*/*.wandb"))) == 2
+    assert "Nothing to be done" in snakemake(*IMPATIENT, config=config, env=slurm)[1]
     assert [
         len(rows_of(tmp_path / "r" / t))
         for t in ("dna/runs.csv", "collab/summary.csv", "webshop/runs.csv")

@@ -66,7 +66,14 @@ def bert(tmp_path_factory, vocabulary):
     shape = {"hidden_size": 96, "intermediate_size": 32, "num_attention_heads": 2}
     config = transformers.BertConfig(vocab_size=vocabulary, num_hidden_layers=1, **shape)
     transformers.set_seed(0)
-    return with_kmers(tmp_path_factory.mktemp("bert"), transformers.BertForMaskedLM(config))
+    model = transformers.BertForMaskedLM(config)
+    # In place of pre-training: the first token takes in the mean of all, which outweighs its own.
+    attention = model.bert.encoder.layer[0].attention
+    scales = {"self.query": 0, "self.key": 0, "self.value": 1, "output.dense": 30}
+    for part, scale in scales.items():
+        attention.get_submodule(part).weight.data.zero_().fill_diagonal_(scale)
+    model.bert.embeddings.position_embeddings.weight.data.zero_()
+    return with_kmers(tmp_path_factory.mktemp("bert"), model)
 
 
 def study(folder, models, **dna):
@@ -127,7 +134,7 @@ def kinds(tmp_path_factory, bert):
     at = number // 10 * 40 + peaks[number].index(MOTIFS[0]) + 1
     (folder / "v.vcf").write_text(
         f"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\n"
-        f"chr{number % 10}\t{at + 2}\t.\tTAA\tCGC,TAA\n"
+        f"chr{number % 10}\t{at + 2}\t.\tTAAA\tCGCG,TAAA\n"
     )
     reference = planted(draws, [True, False])
     (folder / "v.csv").write_text(f"REF,ALT\n{reference},{reference.replace('TATAAA', 'TCGCGA')}\n")

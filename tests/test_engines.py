@@ -178,7 +178,7 @@ def test_a_reply_that_vllm_would_shorten_trims_the_conversation(vllm, tiny_model
 
 
 class Answering:
-    name, context = "m", None
+    name, context, is_vllm, is_foreign = "m", None, True, False
 
     def __init__(self, *answers):
         self.answers = list(answers)

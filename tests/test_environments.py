@@ -54,7 +54,11 @@ def config_of(folder, **changes):
     rl = {"environment": f"{write_environment(folder)}:Parity", "model": "demo://tiny-lm"}
     rl |= {"steps": 2, "groups": 2, "group_size": 2, "max_reply_tokens": 4, "context": 200}
     rl |= {"validation_episodes": 3, "test_episodes": 4}
-    config = {"results": str(folder / "results"), "device": "cpu", "wandb": {"mode": "disabled"}}
+    config = {
+        "results": str(folder / "the results"),
+        "device": "cpu",
+        "wandb": {"mode": "disabled"},
+    }
     return config | {"rl": rl | changes}
 
 
@@ -114,7 +118,7 @@ def test_four_variants_through_snakemake_and_what_makes_them_stale(tmp_path):
     moving = {"learning_rate": 1e-2, "entropy_bonus": 1}
     variants = {"plain": None, "adapter": {"lora": {"rank": 2}} | moving, "untrained": {"steps": 0}}
     variants["by step"] = {"credit": "gigpo", "refill_groups": 2, "test_episodes": 0}
-    config, results = config_of(tmp_path, variants=variants), tmp_path / "results"
+    config, results = config_of(tmp_path, variants=variants), tmp_path / "the results"
     status, output = snakemake(config=config)
     assert status == 0, output
     runs = {row["variant"]: row for row in rows_of(results / "rl/runs.csv")}
@@ -158,7 +162,7 @@ def test_a_broken_environment_is_refused_before_training(tiny_model, tmp_path, o
     file.write_text(file.read_text().replace(old, new))
     with pytest.raises(SnakelmError, match=cause):
         run_all(config)
-    assert not (tmp_path / "results/store/train_agent").exists()
+    assert not (tmp_path / "the results/store/train_agent").exists()
 
 
 @pytest.mark.parametrize(

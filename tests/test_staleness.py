@@ -79,7 +79,7 @@ def test_bytes_count_and_times_do_not(tmp_path, tiny_model):
     before, original = recipes(config), weights.read_bytes()
     weights.write_bytes(original[:-1] + bytes([original[-1] ^ 1]))
     os.utime(weights, (1, 1))
-    assert altered(before, recipes(config)) == ["train_shopper"] * 2
+    assert altered(before, recipes(config)) == ["check_shopper", *["train_shopper"] * 2]
     weights.write_bytes(original)
     assert recipes(config) == before
 
@@ -117,7 +117,7 @@ def edit(tmp_path, monkeypatch):
         ("train/loop.py", "import time\n", "import time\nimport csv\n"),
         ("train/loop.py", "; stopping.", ", so this ends."),
         ("train/loop.py", "resuming after", "going on after"),
-        ("llm/models.py", "training and the embedded engine take", "we take"),
+        ("llm/models.py", "whose forward pass takes no", "which lacks"),
     ],
 )
 def test_code_that_does_not_compute_does_not_count(edit, module, old, new):
@@ -129,8 +129,8 @@ def test_code_that_does_not_compute_does_not_count(edit, module, old, new):
     [
         ("collab/grading/math_grader.py", {"grade_sessions", "judge_sessions"}),
         ("collab/grading/latex.py", {"draw_sample", "grade_sessions", "judge_sessions"}),
-        ("rl/early_stops.py", {"train_shopper"}),
-        ("dna/models/bert.py", {"finetune_encoder", "label_sequences"}),
+        ("rl/early_stops.py", {"train_shopper", "train_agent"}),
+        ("dna/models/kmers.py", {"score_baselines"}),
     ],
 )
 def test_code_counts_for_the_stages_that_import_it(edit, module, expected):
@@ -140,7 +140,7 @@ def test_code_counts_for_the_stages_that_import_it(edit, module, expected):
 def test_a_module_that_is_imported_relatively_counts(edit, tmp_path):
     (tmp_path / "moved/lib/snakelm/rl/limits.py").write_text("MOST = 5\n")
     edit("rl/early_stops.py", "PATIENCE = 5", "from .limits import MOST\nPATIENCE = MOST")
-    assert edit("rl/limits.py", "5", "6") == {"train_shopper"}
+    assert edit("rl/limits.py", "5", "6") == {"train_shopper", "train_agent"}
 
 
 def test_a_digest_is_the_same_on_every_python(tmp_path):

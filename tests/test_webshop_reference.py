@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from snakelm.rl import filters
-from snakelm.rl.settings import GroupFilter
-from snakelm.webshop.settings import PRESETS, Catalogue
+from snakelm.rl.settings import PRESETS, GroupFilter
+from snakelm.webshop.settings import Catalogue
 from snakelm.webshop.shop.browser import Browser
 from snakelm.webshop.shop.build import write_shop
 from snakelm.webshop.shop.catalogue import Shop

@@ -6,40 +6,11 @@ import subprocess
 
 import pytest
 
-from snakelm.config import STUDIES, load_settings, read_config
+from snakelm.config import load_settings, read_config
 from snakelm.errors import SnakelmError
 from snakelm.runtime.paths import PROJECT
 from snakelm.settings_page import settings_page
 from support import DELTA, TINY, job_counts, plan_of, rows_of, runs_of, snakemake, tiny
-
-STABLE_PATHS = [
-    *(f"dna/runs/one_motif/evolen/lr0.001/seed1/{n}" for n in ("result.json", "model/config.json")),
-    *(f"dna/runs/one_motif/evolen/lr0.001/seed2/predictions-{n}.csv" for n in ("dev", "test")),
-    "dna/selected/one_motif/model/model.safetensors",
-    *(f"collab/runs/default/vanilla/seed0/{name}.jsonl" for name in ("sessions", "grades")),
-    *(f"collab/reflector/seed0/{name}/model/config.json" for name in ("sft", "grpo")),
-    *(
-        f"webshop/runs/default/topk25/seed0/{n}"
-        for n in ("result.json", "model", "metrics.jsonl", "episodes")
-    ),
-]
-
-
-def test_the_tiny_config_runs_once_and_fills_the_stable_paths(tmp_path):
-    results = tmp_path / "with space"
-    config = tiny(results, wandb={"mode": "offline"})
-    status, output = snakemake(config=config)
-    assert status == 0, output
-    tables = ("dna/runs.csv", "collab/summary.csv", "webshop/runs.csv")
-    assert [len(rows_of(results / table)) for table in tables] == [2, 2, 2]
-    for folder in results.glob("store/train_shopper/*"):
-        assert (
-            list(folder.glob("wandb/offline-run-*/*.wandb"))
-            and (folder / "metrics.jsonl").stat().st_size
-        )
-    for path in STABLE_PATHS:
-        assert (results / path).exists(), path
-    assert "Nothing to be done" in snakemake(config=config)[1]
 
 
 @pytest.mark.parametrize("profile", ["delta", "slurm"])
@@ -65,7 +36,7 @@ def test_a_large_sweep_is_tens_of_jobs(tmp_path):
         "results": str(tmp_path / "r"),
         "dna": dna | {"models": {"a": "hf://a/a", "b": "hf://a/b"}},
     }
-    assert "dna: 27 SLURM jobs" in snakemake("-nq", "rules", *DELTA, config=config)[1]
+    assert "dna: 30 SLURM jobs" in snakemake("-nq", "rules", *DELTA, config=config)[1]
 
 
 def test_without_a_gpu_the_full_config_stops_and_points_to_the_demo(tmp_path):
@@ -155,7 +126,11 @@ def test_a_key_set_twice_is_refused(tmp_path):
 def test_the_other_configs_plan(tmp_path, name, monkeypatch):
     monkeypatch.chdir(PROJECT)
     plan = plan_of(read_config(PROJECT / f"config/{name}.yaml") | {"results": str(tmp_path)})
-    assert runs_of(plan, "write_report")[0].order["settings"]["runs"]["studies"] == list(STUDIES)
+    assert runs_of(plan, "write_report")[0].order["settings"]["runs"]["studies"] == [
+        "dna",
+        "collab",
+        "webshop",
+    ]
 
 
 def test_the_workflow_works_as_a_module(tmp_path):

@@ -12,8 +12,9 @@ rule grade_sessions:
         grades=f"{BY_RULES}/grades.jsonl",
         result=f"{BY_RULES}/result.json",
     log:
-        f"{LOGS}/grade_sessions/{{method}}-seed{{seed}}.log",
+        f"{LOGS}/grade_sessions/{{agent}}/{{method}}/seed{{seed}}.log",
     wildcard_constraints:
+        agent=one_of(collab.agents),
         method=one_of(collab.methods),
     threads: 16
     resources:
@@ -37,8 +38,9 @@ rule judge_sessions:
         grades=f"{PLAYED}/grades.jsonl",
         result=f"{JUDGED}/result.json",
     log:
-        f"{LOGS}/judge_sessions/{{method}}-seed{{seed}}.log",
+        f"{LOGS}/judge_sessions/{{agent}}/{{method}}/seed{{seed}}.log",
     wildcard_constraints:
+        agent=one_of(collab.agents),
         method=one_of([] if settings.collab.judge.url else collab.methods),
     threads: 8
     resources:
@@ -55,6 +57,7 @@ rule judge_sessions:
 # A server that is already running takes no GPU.
 use rule judge_sessions as judge_sessions_by_url with:
     wildcard_constraints:
+        agent=one_of(collab.agents),
         method=one_of(collab.methods if settings.collab.judge.url else []),
     localrule: True
     threads: 1
@@ -64,7 +67,7 @@ use rule judge_sessions as judge_sessions_by_url with:
 
 
 rule tabulate_collab:
-    """A row per method and dataset."""
+    """A row per agent, method and dataset."""
     input:
         sample=EVALUATED,
         runs=expand(f"{PLAYED}/sessions.jsonl", **EVALUATIONS),
@@ -74,7 +77,8 @@ rule tabulate_collab:
         reflectors=expand(f"{REFLECTOR}/grpo/result.json", seed=EVALUATIONS["seed"]) * collab.trains,
         sources=sources(collab.tabulate_collab, COLLAB),
     output:
-        **tables("collab", "summary", "methods", "sessions", "comparisons", "runs"),
+        **tables("collab", "summary", "methods", "sessions", "comparisons", "tokens", "runs"),
+        **tables("collab", *["agents", "agent_comparisons"] * (len(collab.agents) > 1)),
         **tables("collab", *["user_vectors"] * ("rag_vector" in collab.methods)),
         **figures("collab", "sessions"),
         examples=f"{COLLAB}/examples.json",

@@ -7,18 +7,27 @@ with plain_errors():
 SAMPLE = f"{RESULTS}/collab/samples/{{sample}}"
 EVALUATED = f"{SAMPLE}/sample".format(sample="evaluation")
 CODE_TASKS = f"{RESULTS}/collab/code-tasks"
-PLAYED = f"{RESULTS}/collab/runs/default/{{method}}/seed{{seed}}"
+PLAYED = f"{RESULTS}/collab/runs/{{agent}}/{{method}}/seed{{seed}}"
 REFLECTOR = f"{RESULTS}/collab/reflector/seed{{seed}}"
-PLAYERS = [*collab.methods, *["teacher"] * collab.trains]
+PLAYERS = [(agent, method) for agent in collab.agents for method in collab.methods]
+PLAYERS += [("default", "teacher")] * collab.trains
 with plain_errors():
-    BY_URL = [method for method in PLAYERS if collab.is_by_url(method)]
-TAUGHT = f"{PLAYED}/sessions.jsonl".replace("{method}", "teacher")
+    BY_URL = [pair for pair in PLAYERS if collab.is_by_url(*pair)]
+TAUGHT = f"{PLAYED}/sessions.jsonl".replace("{agent}/{method}", "default/teacher")
 SFT = f"{REFLECTOR}/sft"
 GRPO = f"{REFLECTOR}/grpo"
 BY_RULES = f"{PLAYED}/by-rules"
 JUDGED = f"{PLAYED}/judged"
 COLLAB = f"{RESULTS}/collab"
-EVALUATIONS = {"method": collab.methods, "seed": settings.collab.seeds}
+EVALUATIONS = {"agent": collab.agents, "method": collab.methods, "seed": settings.collab.seeds}
+
+
+def one_pair_of(pairs):
+    """For the `agent` wildcard, which looks ahead to the method."""
+    return (
+        "|".join(f"{re.escape(agent)}(?=/{re.escape(method)}/)" for agent, method in pairs)
+        or "(?!)"
+    )
 
 
 def used_in_evaluation(wildcards):

@@ -48,7 +48,7 @@ rule check_code_tasks:
 
 
 rule run_sessions:
-    """Play every session of one method."""
+    """Play every session of one agent and method."""
     input:
         unpack(sample_and_reflector),
         sources=sources(collab.run_sessions, PLAYED),
@@ -56,9 +56,10 @@ rule run_sessions:
         sessions=f"{PLAYED}/sessions.jsonl",
         result=f"{PLAYED}/result.json",
     log:
-        f"{LOGS}/run_sessions/{{method}}-seed{{seed}}.log",
+        f"{LOGS}/run_sessions/{{agent}}/{{method}}/seed{{seed}}.log",
     wildcard_constraints:
-        method=one_of(set(PLAYERS) - set(BY_URL)),
+        agent=one_pair_of(sorted(set(PLAYERS) - set(BY_URL))),
+        method="[^/]+",
     threads: 32
     resources:
         **site.gpu_job("large", 4),
@@ -74,7 +75,8 @@ rule run_sessions:
 # Servers that are already running take no GPU.
 use rule run_sessions as run_sessions_by_url with:
     wildcard_constraints:
-        method=one_of(BY_URL),
+        agent=one_pair_of(BY_URL),
+        method="[^/]+",
     localrule: True
     threads: 1
     resources:

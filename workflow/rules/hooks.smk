@@ -4,6 +4,8 @@ import subprocess
 from snakelm.preflight.checks import check_jobs
 from snakelm.preflight.cost import describe_cost
 from snakelm.preflight.jobs import Planned, save_listing
+from snakelm.preflight.servers import check_servers
+from snakelm.preflight.tokens import describe_tokens
 
 
 def planned(jobs):
@@ -59,6 +61,8 @@ def sum_up_dry_run():
     due = due_jobs()
     if site.is_cluster:
         print(describe_cost(due))
+    if settings.collab:
+        print(describe_tokens(settings.collab, due), end="")
     try:
         check_jobs(settings, site, due)
     except SnakelmError as error:
@@ -69,6 +73,7 @@ onstart:
     due = due_jobs()
     try:
         check_jobs(settings, site, due)
+        check_servers(settings, due)
     except SnakelmError as error:
         sys.exit(f"error: {error}")
     if settings.device == "auto":

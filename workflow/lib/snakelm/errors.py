@@ -22,3 +22,7 @@ class Interrupted(SnakelmError):
 
 class EngineDown(SnakelmError):
     """The engine is gone; no later request can succeed."""
+
+
+class SpendingLimit(Interrupted):
+    """The next request could cost more than is left."""

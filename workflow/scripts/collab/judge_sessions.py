@@ -11,6 +11,7 @@ from snakelm.collab.grading.grade import GRADES, Grade
 from snakelm.collab.grading.judge import judge
 from snakelm.collab.inputs.sample import Sample
 from snakelm.collab.sessions.calls import Calls, wanted_models
+from snakelm.collab.sessions.meter import Meter
 from snakelm.collab.settings import JudgeRun
 from snakelm.llm.engine import Engine, RequestFailed, gather, until
 from snakelm.llm.failures import FailureLimit
@@ -29,13 +30,18 @@ def _is_audited(row: Row, share: float) -> bool:
 
 
 async def _ask_all(
-    job: Job, engines: Mapping[str, Engine], due: dict[int, Row], planned: int, journal: Journal
+    job: Job,
+    engines: Mapping[str, Engine],
+    due: dict[int, Row],
+    planned: int,
+    journal: Journal,
+    meter: Meter,
 ) -> None:
     run, problems = job.settings(JudgeRun), Sample.load(job.inputs["sample"]).problems
     failures = FailureLimit("grades", planned, job.execution.max_failure_rate)
 
     async def ask(number: int, row: Row) -> None:
-        problem, calls = problems[row["index"]], Calls(run, engines, number, route=row["index"])
+        problem, calls = problems[row["index"]], Calls(run, engines, number, row["index"], meter)
         try:
             grade = await judge(calls, problem, row["draft"], pool, run.math_seconds)
         except RequestFailed as error:
@@ -75,11 +81,12 @@ def judge_sessions(job: Job) -> Summary:
 
     async def serve_and_ask() -> None:
         async with serve(job, wanted_models(job, run), run.context) as engines:
-            await _ask_all(job, engines, due, len(rows), journal)
+            await _ask_all(job, engines, due, len(rows), journal, meter)
 
-    if due:
-        asyncio.run(serve_and_ask())
-    return _conclude(job, rows, journal)
+    with Meter(job, run) as meter:
+        if due:
+            asyncio.run(serve_and_ask())
+    return _conclude(job, rows, journal) | meter.summary()
 
 
 if __name__ == "__main__":

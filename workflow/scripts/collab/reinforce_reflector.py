@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from snakelm.collab.memory import Notes
 from snakelm.collab.reflector.lessons import Lesson, read_lessons
 from snakelm.collab.sessions.calls import Calls, Form, wanted_models
+from snakelm.collab.sessions.meter import Meter
 from snakelm.collab.settings import ReflectionGrpoRun
 from snakelm.errors import SnakelmError
 from snakelm.llm.engine import Engine, RequestFailed, Sampling, gather
@@ -77,6 +78,7 @@ class _Training:
         self.lessons = read_lessons(
             job.inputs["sessions"], chat, run.held_out, run.context - grpo.max_reply_tokens
         )
+        self.meter = Meter(job, run)
         self.epochs = Epochs(len(self.lessons.train), grpo.groups, run.seed)
         self.failures = FailureLimit(
             "judge calls",
@@ -89,7 +91,7 @@ class _Training:
     ) -> Episode:
         grpo, route, seed = self.run.grpo, place[1], derive_seed(self.run.seed, place)
         sampling = Sampling(grpo.max_reply_tokens, grpo.temperature, seed, route=route)
-        reflecting = _Reflecting(lesson, Calls(self.run, engines, place, route))
+        reflecting = _Reflecting(lesson, Calls(self.run, engines, place, route, self.meter))
         episode = await self.player.play(
             reflecting,
             "train",
@@ -172,7 +174,9 @@ def reinforce_reflector(job: Job) -> Summary:
     with join_ranks(job.device) as ranks:
         learner = GrpoLearner.load(job.inputs["start"], run.grpo, ranks, job.execution, run.seed)
         with Sampler(job, learner.policy, run.context, wanted_models(job, run)) as sampler:
-            summary = _Training(job, run, learner, sampler).complete()
+            training = _Training(job, run, learner, sampler)
+            with training.meter:
+                summary = training.complete() | training.meter.summary()
         learner.policy.export(job.folder / "model")
     if job.is_main:
         sft = read_result(job.inputs["start"].parent)

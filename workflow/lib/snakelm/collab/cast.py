@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from snakelm.collab.settings import Collab, Role
+from snakelm.errors import SnakelmError
 from snakelm.runtime.paths import slug
+from snakelm.runtime.recipe import Setup
 from snakelm.runtime.settings import pick
-from snakelm.runtime.sources import Source, Sources, short_name
+from snakelm.runtime.sources import Source, short_name
 
 TRAINED = "trained-reflector"
 
@@ -19,13 +21,17 @@ class Player:
     model: Source | None = None
 
 
-def player(collab: Collab, sources: Sources, role_name: str) -> Player:
-    role: Role = getattr(collab, role_name)
+def player(collab: Collab, setup: Setup, name: str, given: Role | None = None) -> Player:
+    """Of the role `name`, or of `given`, which the config has under that key."""
+    role: Role = given or getattr(collab, name)
     source = role.model or collab.model
     if role.url:
         return Player(role, source)
-    key = f"collab.{role_name}.model" if role.model else "collab.model"
-    return Player(role, slug(short_name(source)), sources.model(key, source))
+    if setup.engine == "embedded" and (role.thinking is not None or role.extra_body):
+        cause = "`thinking` and `extra_body` are for servers; set a `url`, or `engine: vllm`"
+        raise SnakelmError(f"collab.{name}: {cause}")
+    key = f"collab.{name}.model" if role.model else "collab.model"
+    return Player(role, slug(short_name(source)), setup.sources.model(key, source))
 
 
 def cast_of(players: Mapping[str, Player]) -> tuple[dict[str, Role], dict[str, Source]]:

@@ -9,9 +9,11 @@ from typing import Any
 from snakelm.collab.cast import TRAINED, Player, cast_of, gpus_of, player
 from snakelm.collab.settings import (
     DATASETS,
+    DEFAULT_AGENT,
     MEMORY_PROMPTS,
     METHODS,
     PROMPT_FIELDS,
+    ROLES,
     TALK_PROMPTS,
     CodeCheckRun,
     Collab,
@@ -43,9 +45,11 @@ def _holds_code(name: str, source: Source) -> bool:
 class CollabRecipes:
     def __init__(self, collab: Collab, setup: Setup) -> None:
         self.collab, self._sources = collab, setup.sources
-        self._player = partial(player, collab, setup.sources)
+        self._player = partial(player, collab, setup)
         self._all_prompts = read_prompts("collab", collab.prompts, PROMPT_FIELDS)
         self.methods = by_path_name("collab.methods", collab.methods)
+        self._agents = collab.agents or {DEFAULT_AGENT: collab.agent}
+        self.agents = by_path_name("collab.agents", self._agents)
         self.trains = "reflection_grpo" in collab.methods and not collab.reflection_checkpoint
         files = DATASETS | collab.sources
         self._datasets = {
@@ -91,14 +95,33 @@ class CollabRecipes:
             )
         return Player(role, "given-reflector", model)
 
-    def _stand_ins(self, method: str) -> dict[str, Player]:
+    def _label(self, agent: str, method: str, seed: str) -> str:
+        """The first agent that changes nothing keeps the runs made without `agents`."""
+        plain = next(
+            (
+                n
+                for n, own in self._agents.items()
+                if own.model_dump() == self.collab.agent.model_dump()
+            ),
+            None,
+        )
+        ending = "" if method == "teacher" or self.agents[agent] == plain else f"-{agent}"
+        return f"{self.methods.get(method, method)}-seed{seed}{ending}"
+
+    def _stand_ins(self, agent: str, method: str) -> dict[str, Player]:
         """The players that `method` has in place of the usual ones."""
         if method == "teacher":
             teacher = self._player("teacher")
             sampling = self.collab.agent.model_dump(include={"temperature", "top_p", "max_tokens"})
-            agent = replace(teacher, role=teacher.role.model_copy(update=sampling))
-            return {"agent": agent, "reflection": teacher}
-        return {"reflection": self._reflector()} if method == "reflection_grpo" else {}
+            acting = replace(teacher, role=teacher.role.model_copy(update=sampling))
+            return {"agent": acting, "reflection": teacher}
+        own = self._agents[name := self.agents[agent]]
+        players = {"agent": self._player(f"agents.{name}" if self.collab.agents else "agent", own)}
+        if method == "reflection_grpo":
+            return players | {"reflection": self._reflector()}
+        if "reflect" in METHODS.get(method, ("reflect",)):
+            players["reflection"] = self._player("reflection", self.collab.reflection_of(own))
+        return players
 
     def _retrieval(self, method: str) -> dict[str, Source]:
         settings, key = self.collab.retrieval, "collab.retrieval"
@@ -110,7 +133,8 @@ class CollabRecipes:
             sources["corpus"] = self._sources.of(f"{key}.projection_corpus", corpus)
         return sources
 
-    def run_sessions(self, method: str, seed: str) -> Run:
+    def run_sessions(self, agent: str, method: str, seed: str) -> Run:
+        label = self._label(agent, method, seed)
         collab, method = self.collab, self.methods.get(method, method)
         own = collab.custom_methods.get(method)
         uses = tuple(MEMORY_PROMPTS) if own else METHODS.get(method, ("reflect",))
@@ -128,25 +152,25 @@ class CollabRecipes:
         if method in ("vanilla", "oracle", "teacher"):
             fields["memory_scope"] = "across"
         needed = {"user": True, "agent": True, "reflection": "reflect" in uses}
-        needed["extractor"], stand_ins = "extract" in uses, self._stand_ins(method)
+        needed["extractor"], stand_ins = "extract" in uses, self._stand_ins(agent, method)
         roles, models = cast_of(
             {name: stand_ins.get(name) or self._player(name) for name in needed if needed[name]}
         )
         prompts, retrieves = self._prompts([*TALK_PROMPTS, *uses]), "ranking" in fields
         return Run(
-            f"{method}-seed{seed}",
+            label,
             pick(SessionsRun, collab, roles=roles, prompts=prompts, **fields),
             sources | models,
             on_device=retrieves,
             uses_engine=gpus_of(roles) > 0,
             project="collab",
-            title=f"exp_{method}-seed{seed}",
+            title=f"exp_{label}",
             least_gpus=gpus_of(roles) + retrieves,
         )
 
-    def is_by_url(self, method: str) -> bool:
+    def is_by_url(self, agent: str, method: str) -> bool:
         """Whether all of the method's models are served by others, so that it takes no GPU."""
-        return not self.run_sessions(method, "0").least_gpus
+        return not self.run_sessions(agent, method, "0").least_gpus
 
     def fit_reflector(self, seed: str) -> Run:
         stock = self._player("reflection").model
@@ -174,7 +198,7 @@ class CollabRecipes:
             least_gpus=gpus_of(roles),
         )
 
-    def grade_sessions(self, method: str, seed: str) -> Run:
+    def grade_sessions(self, agent: str, method: str, seed: str) -> Run:
         user = self._player("user")
         settings = pick(
             GradeRun,
@@ -184,11 +208,11 @@ class CollabRecipes:
             tokenizer=user.name if user.model else "words",
         )
         sources = {"tokenizer": user.model} if user.model else {}
-        return Run(f"{self.methods[method]}-seed{seed}", settings, sources)
+        return Run(self._label(agent, method, seed), settings, sources)
 
-    def judge_sessions(self, method: str, seed: str) -> Run:
+    def judge_sessions(self, agent: str, method: str, seed: str) -> Run:
         roles, models = cast_of({"judge": self._player("judge")})
-        label = f"{self.methods[method]}-seed{seed}"
+        label = self._label(agent, method, seed)
         prompts = self._prompts(["judge_answer", "judge_extract"])
         return Run(
             label,
@@ -201,5 +225,17 @@ class CollabRecipes:
         )
 
     def tabulate_collab(self) -> Run:
-        runs = {"methods": list(self.methods), "seeds": self.collab.seeds}
+        collab, prices = self.collab, {}
+        for name, own in self._agents.items():
+            roles = {role: getattr(collab, role) for role in ROLES}
+            roles |= {"agent": own, "reflection": collab.reflection_of(own)}
+            prices[name] = {
+                role: one.price.model_dump() for role, one in roles.items() if one.price
+            }
+        runs: dict[str, Any] = {
+            "methods": list(self.methods),
+            "seeds": collab.seeds,
+            "prices": prices,
+        }
+        runs["agents"] = list(self._agents)
         return Run("collab", Listing(runs=runs), stored=False)

@@ -1,12 +1,20 @@
 """Settings of the collab study, and of each of its stages."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from snakelm.rl.settings import Grpo
-from snakelm.runtime.settings import ADDED, INCIDENTAL, Section, Seed, Share, Source, Sweep
+from snakelm.runtime.settings import ADDED, INCIDENTAL, Section, Seed, Share, Source, Sweep, merge
 from snakelm.train.settings import Sft
 
 DATASETS = {
@@ -18,6 +26,19 @@ DATASETS = {
     "medqa": "hf://datasets/GBaker/MedQA-USMLE-4-options/phrases_no_exclude_test.jsonl",
 }
 ROLES = ("user", "agent", "reflection", "extractor", "teacher", "judge")
+DEFAULT_AGENT = "default"
+OWN_FIELDS = {
+    "model",
+    "messages",
+    "stream",
+    "n",
+    "max_tokens",
+    "max_completion_tokens",
+    "response_format",
+}
+# What says which model a role has, and how that is reached.
+MODEL_KEYS = {"model", "url", "api_key_env", "tensor_parallel", "price"}
+MODEL_KEYS |= {"thinking", "reasoning_parser", "extra_body"}
 TALK_PROMPTS: dict[str, set[str]] = {
     "greeting": set(),
     "user": {"persona", "preferences", "task", "problem"},
@@ -62,6 +83,16 @@ METHODS = {
 }
 
 
+class Price(Section):
+    input: NonNegativeFloat
+    """Per million tokens read."""
+    output: NonNegativeFloat
+    """Per million tokens written, thinking included."""
+
+    def of(self, read: float, written: float) -> float:
+        return (read * self.input + written * self.output) / 1e6
+
+
 class Role(Section):
     model: Source | None = None
     """Unset: `collab.model`. With `url`, the name that the server knows the model by."""
@@ -80,6 +111,30 @@ class Role(Section):
     max_retry_tokens: Annotated[PositiveInt | None, ADDED] = None
     """A reply that is cut off is asked for again with twice the room, up to this many tokens.
     Unset: eight times `max_tokens`."""
+    thinking: Annotated[StrictBool | PositiveInt | None, ADDED] = None
+    """`false`, `true`, or a budget in tokens on top of `max_tokens`. Unset: the model's way."""
+    reasoning_parser: Annotated[str | None, ADDED] = None
+    """vLLM's name for this model's way of marking its thinking. Unset: read from its template."""
+    extra_body: Annotated[dict[str, Any] | None, ADDED] = None
+    """Added to each of this role's requests."""
+    price: Annotated[Price | None, INCIDENTAL] = None
+
+    @property
+    def room_to_reply(self) -> int:
+        return self.max_tokens + (0 if isinstance(self.thinking, bool) else self.thinking or 0)
+
+    @field_validator("thinking", mode="before")
+    @classmethod
+    def _as_typed(cls, given: Any) -> Any:
+        words = {"on": True, "true": True, "off": False, "false": False, "0": False}
+        return words.get(str(given).lower(), given)
+
+    @field_validator("extra_body")
+    @classmethod
+    def _only_adds(cls, body: dict[str, Any] | None) -> dict[str, Any] | None:
+        for name in OWN_FIELDS.intersection(body or ()):
+            raise ValueError(f"must not hold `{name}`, which snakelm sets")
+        return body or None
 
     @model_validator(mode="after")
     def _url_is_usable(self) -> Self:
@@ -146,6 +201,8 @@ class Serving(Section):
     """Tokens per request, prompt and reply together."""
     max_field_chars: PositiveInt | None = None
     """Cap on each text field of a JSON reply, for models too small to end one."""
+    max_spend: Annotated[NonNegativeFloat | None, INCIDENTAL] = None
+    """The most that all runs in `results` together may cost, by the roles' `price`."""
 
 
 class Conversation(Serving):
@@ -230,6 +287,8 @@ class Collab(Conversation, Remembering, Sample):
     """The model of each role that names none."""
     user: Role = Role()
     agent: Agent = Agent()
+    agents: dict[str, Agent] = {}
+    """Name -> a model, or keys to lay over `agent`. Each runs for every method and seed."""
     reflection: Role = Role()
     extractor: Extractor = Extractor()
     teacher: Role = Role()
@@ -245,6 +304,23 @@ class Collab(Conversation, Remembering, Sample):
     """Share of rule-graded drafts that the judge grades too, to measure their agreement."""
     prompts: Source | None = None
     """A folder of prompt files that replace those in `config/prompts/collab/`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _agents_over_the_agent(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and isinstance(given.get("agents"), dict)):
+            return given
+        base, agents = given.get("agent") or {}, given["agents"].items()
+        own = {name: {"model": one} if isinstance(one, str) else one or {} for name, one in agents}
+        return given | {"agents": {name: merge(base, one) for name, one in own.items()}}
+
+    def reflection_of(self, agent: Agent) -> Role:
+        """With `agents`, it follows each of them, unless it names a model."""
+        if not self.agents or self.reflection.model:
+            return self.reflection
+        room = {"max_tokens": max(agent.max_tokens, self.reflection.max_tokens)}
+        own = self.reflection.model_dump(exclude_unset=True)
+        return Role(**agent.model_dump(include=MODEL_KEYS) | room | own)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -262,9 +338,13 @@ class Collab(Conversation, Remembering, Sample):
             if name not in known:
                 allowed = f"{', '.join(known)}, or a name that `sources` gives a file"
                 raise ValueError(f"unknown dataset {name} in `datasets`; allowed: {allowed}")
-        for name in ROLES:
-            if getattr(self, name).max_tokens >= self.context:
+        roles = {name: getattr(self, name) for name in ROLES}
+        roles |= {f"agents.{name}": agent for name, agent in self.agents.items()}
+        for name, role in roles.items():
+            if role.room_to_reply >= self.context:
                 raise ValueError(f"{name}.max_tokens leaves no room for a prompt in `context`")
+        if self.max_spend is not None and not any(role.price for role in roles.values()):
+            raise ValueError("max_spend needs a `price` on each role that is paid for")
         if trains and self.training.grpo.max_reply_tokens >= self.context:
             raise ValueError("training.grpo.max_reply_tokens leaves no room for a prompt")
         return self

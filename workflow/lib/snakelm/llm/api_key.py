@@ -1,6 +1,7 @@
 """A server's key, from the environment."""
 
 import os
+import re
 
 from snakelm.errors import SnakelmError
 
@@ -14,3 +15,11 @@ def api_key(variable: str) -> str:
             f"api_key_env: {variable} holds a line break or another character that no key has"
         )
     return key
+
+
+def without_key(text: str, key: str) -> str:
+    """Servers quote a key that they refuse: whole, or with its middle starred or left out."""
+    if not key:
+        return text
+    ends = "|".join(map(re.escape, (key[:8], key[-6:])))
+    return re.sub(rf"[\w*.-]*(?:{ends}|\*\*\*)[\w*.-]*", "<key>", text.replace(key, "<key>"))

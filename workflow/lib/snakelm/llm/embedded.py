@@ -109,7 +109,9 @@ class EmbeddedEngine:
                 raise ValueError(grammar.get_error())
         prompt = self._format.prompt(messages)
         tokens = (await self._submit(prompt, sampling, grammar)).tokens
-        return Reply(self._format.decode(tokens), len(prompt), tokens[-1] not in self._ends)
+        return Reply(
+            self._format.decode(tokens), len(prompt), tokens[-1] not in self._ends, len(tokens)
+        )
 
     @cached_property
     def _vocabulary(self) -> llguidance.LLTokenizer:

@@ -1,7 +1,7 @@
 """The interface that both back ends implement."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,6 +12,10 @@ Message = dict[str, str]
 
 class RequestFailed(SnakelmError):
     """One request failed; others may still succeed."""
+
+
+class RequestRefused(RequestFailed):
+    """The server does not take a request of this form."""
 
 
 class ContextOverflow(RequestFailed):
@@ -26,6 +30,9 @@ class Sampling:
     top_p: float = 1.0
     # Requests with one route reach one replica, whose prefix cache then knows them.
     route: int = 0
+    # Off, on or a budget in tokens. None leaves it to the model.
+    thinking: bool | int | None = None
+    extra_body: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,12 @@ class Reply:
     text: str | None
     prompt_tokens: int | None
     cut_off: bool
+    # The thinking counts among them.
+    output_tokens: int | None = None
+    thinking: str = ""
+    thinking_tokens: int = 0
+    # How the request differed from what was asked for.
+    notes: Sequence[str] = ()
 
 
 class Engine(Protocol):

@@ -24,6 +24,7 @@ class Wanted:
     model: Path
     tensor_parallel: int = 1
     demand: float = 1.0
+    reasoning_parser: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,15 @@ def _placements(
     else:
         layout = divide_gpus(wanted, gpus)
     return [
-        Placement(name, wanted[name].model, context, devices, memory, reloadable)
+        Placement(
+            name,
+            wanted[name].model,
+            context,
+            devices,
+            memory,
+            reloadable,
+            wanted[name].reasoning_parser,
+        )
         for name, replicas in layout.items()
         for devices in replicas
     ]

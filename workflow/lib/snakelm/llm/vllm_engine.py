@@ -5,12 +5,14 @@
 
 import asyncio
 import base64
+import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from snakelm.llm.dialect import Dialect, find_dialect
 from snakelm.llm.endpoint import RETRY_DELAYS, Endpoint
 from snakelm.llm.engine import (
     ContextOverflow,
@@ -18,6 +20,7 @@ from snakelm.llm.engine import (
     Message,
     Reply,
     RequestFailed,
+    RequestRefused,
     Sampling,
     gather,
 )
@@ -37,16 +40,11 @@ class VllmEngine:
     def __init__(self, replicas: Sequence[Endpoint], context: int) -> None:
         self.replicas = replicas
         self.context = min(context, *(server.context or context for server in replicas))
+        self._dialects: dict[object, asyncio.Future[Dialect]] = {}
 
     async def _sample(self, path: str, body: dict[str, Any], sampling: Sampling) -> Any:
         server = self.replicas[sampling.route % len(self.replicas)]
-        body |= {
-            "model": server.name,
-            "max_tokens": sampling.max_tokens,
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-            "seed": sampling.seed,
-        }
+        body["model"] = server.name
         answer = await server.call(path, body)
         try:
             choice, usage = answer["choices"][0], answer.get("usage") or {}
@@ -57,31 +55,53 @@ class VllmEngine:
             raise RequestFailed(f"{server.name} gave the request up")
         # vLLM does not refuse a prompt that leaves too little room. It shortens the reply.
         written = usage.get("completion_tokens")
-        if ending == "length" and written is not None and written < sampling.max_tokens:
+        if ending == "length" and server.is_vllm and (written or math.inf) < sampling.max_tokens:
             raise ContextOverflow(f"the context left room for a reply of only {written} tokens")
         return choice, usage
 
     async def generate(self, prompt: list[int], sampling: Sampling) -> Generation:
         body = {"prompt": prompt, "return_token_ids": True, "logprobs": 0}
+        body |= {"max_tokens": sampling.max_tokens} | Dialect(is_vllm=True).optional(sampling)
         choice, _ = await self._sample("/v1/completions", body, sampling)
         return Generation(choice["token_ids"], choice["logprobs"]["token_logprobs"])
+
+    async def _find_dialect(self, sampling: Sampling) -> Dialect:
+        server = self.replicas[0]
+
+        def send(body: dict[str, Any]) -> Awaitable[object]:
+            return server.call("/v1/chat/completions", body | {"model": server.name})
+
+        try:
+            return await find_dialect(send, sampling, server.is_vllm)
+        except RequestRefused as error:
+            raise server.failure(f"refuses even the plainest request: {error}") from None
+
+    async def dialect(self, sampling: Sampling) -> Dialect:
+        """Found once for each way of sampling, since a server may take only some values."""
+        if not self.replicas[0].is_foreign:
+            return Dialect(is_vllm=True)
+        way = sampling.temperature, sampling.top_p, repr((sampling.thinking, sampling.extra_body))
+        if way not in self._dialects:
+            self._dialects[way] = asyncio.ensure_future(self._find_dialect(sampling))
+        return await self._dialects[way]
 
     async def chat(
         self, messages: list[Message], sampling: Sampling, schema: dict[str, Any] | None = None
     ) -> Reply:
-        body: dict[str, Any] = {"messages": messages}
-        if schema:
-            named = {"name": "reply", "schema": schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": named}
+        dialect = await self.dialect(sampling)
+        body = dialect.body(messages, sampling, schema)
         choice, usage = await self._sample("/v1/chat/completions", body, sampling)
         try:
-            text = choice["message"].get("content")
+            text = (message := choice["message"]).get("content")
             if isinstance(text, list):
                 text = "".join(part["text"] for part in text if part["type"] == "text")
+            thought = str(message.get("reasoning") or message.get("reasoning_content") or "")
+            counted = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         except (LookupError, TypeError, AttributeError):
             raise RequestFailed("the server's answer is not a chat completion") from None
         cut_off = choice["finish_reason"] in ("length", "content_filter")
-        return Reply(text, usage.get("prompt_tokens"), cut_off)
+        tokens = usage.get("prompt_tokens"), cut_off, usage.get("completion_tokens")
+        return Reply(text, *tokens, thought, counted or 0, dialect.differences(sampling))
 
     async def _tell_all(self, path: str, body: Any = None) -> list[Any]:
         # Sent once: a second try at half a change would only hide the first one's error.

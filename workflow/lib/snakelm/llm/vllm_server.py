@@ -41,6 +41,7 @@ class Placement:
     gpus: tuple[str, ...]
     gpu_memory: float
     reloadable: bool = False
+    reasoning_parser: str | None = None
 
 
 def _guarded(scratch: Path, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
@@ -83,6 +84,7 @@ class VllmServer(Endpoint):
             *("--structured-outputs-config", STRUCTURED_OUTPUTS),
             *("--enable-prefix-caching", "--disable-uvicorn-access-log"),
         ]
+        command += ["--reasoning-parser", place.reasoning_parser] if place.reasoning_parser else []
         if place.gpus:
             command += ["--dtype", "bfloat16", "--tensor-parallel-size", str(len(place.gpus))]
             command += ["--gpu-memory-utilization", str(place.gpu_memory)]

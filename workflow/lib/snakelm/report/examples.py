@@ -10,6 +10,8 @@ from pathlib import Path
 from snakelm.runtime.files import json_line, write_json
 
 EXAMPLES = "examples.json"
+# A turn whose speaker ends so is folded on the page.
+FOLDED = "'s thinking"
 # Per study, as escaped for the page.
 MAX_BYTES = 6_000_000
 MAX_CHARACTERS = 3000

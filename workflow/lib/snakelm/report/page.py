@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader
 
-from snakelm.report.examples import EXAMPLES
+from snakelm.report.examples import EXAMPLES, FOLDED
 from snakelm.report.tables import write_csv
 from snakelm.report.usage import usage_rows
 from snakelm.runtime.digests import fingerprint
@@ -21,7 +21,7 @@ TEMPLATE = Path(__file__).with_name("page.html")
 # Users' names, which stay text even if they look like numbers.
 NAMES = (
     *("task", "model", "method", "dataset", "filter", "variant", "agent", "region"),
-    *("against", "against_variant", "against_agent"),
+    *("against", "against_variant", "agent_name"),
 )
 # Their cells are paths below the results.
 LINKS = ("folder", "best_run", "sessions", "grades")
@@ -122,7 +122,9 @@ def write_page(
     write_csv(folder / "cost.csv", [] if totals is None else totals.to_dict("records"))
     costs = filter(None, (_table(folder / file, file, how, latex) for file, how in COSTS.items()))
     pages = Environment(loader=FileSystemLoader(TEMPLATE.parent), autoescape=True)
-    page = pages.get_template(TEMPLATE.name).render(studies=parts, missing=missing, costs=costs)
+    page = pages.get_template(TEMPLATE.name).render(
+        studies=parts, missing=missing, costs=costs, folded=FOLDED
+    )
     write_text(folder / "report.html", page)
 
 

@@ -26,6 +26,8 @@ from snakelm.train.ranks import Ranks, whole
 from snakelm.train.settings import Lora
 from snakelm.train.working_copy import WorkingCopy
 
+# vLLM gives these no head of their own.
+ALWAYS_TIED = ("gemma", "gemma2", "cohere", "cohere2")
 PACK_TOKENS = 8192
 # A GPU with this much memory takes packs of twice the size.
 LARGE_GPU_BYTES = 100e9
@@ -145,20 +147,23 @@ class Policy(nn.Module):
         with adapters_off(self._working):
             return self(pack, temperature)
 
+    def _may_untie(self, wanted: bool) -> bool:
+        return wanted and self.lm.config.model_type not in ALWAYS_TIED
+
     def whole_weights(self, untied: bool) -> Iterator[tuple[str, Tensor]]:
         """Each weight in the precision that samples from it. Every rank must go through these."""
         if self.ranks.size > 1:
             self.reshard()  # type: ignore[operator]
-        for name, weight in merged_weights(self.current_lm(), untied and self.shares_prefixes):
+        for name, weight in merged_weights(self.current_lm(), self._may_untie(untied)):
             yield name, whole(weight.to(self.ranks.compute_type))
 
     def export(self, folder: Path, untied: bool = False, negated: bool = False) -> None:
         """Write an ordinary Hugging Face model. Every rank must call this.
 
         `untied` gives the output head a copy of its own, because vLLM's reload can leave a tied
-        head at its old values and still report success. Only the known families all allow that.
+        head at its old values and still report success.
         """
-        untied = untied and self.shares_prefixes
+        untied = self._may_untie(untied)
         weights = {
             name: (-weight if negated else weight).to("cpu", copy=name == "lm_head.weight")
             for name, weight in self.whole_weights(untied)

@@ -47,7 +47,7 @@ def with_parts(rows: pd.DataFrame) -> pd.DataFrame:
     }
     for name, (value, counted, weight) in parts.items():
         columns |= {f"{name}/above": value * counted, f"{name}/below": weight * counted}
-    return rows[["method", "seed", "profile", "dataset", "index"]].assign(**columns)
+    return rows[["agent", "method", "seed", "profile", "dataset", "index"]].assign(**columns)
 
 
 def _metrics(sums: pd.DataFrame) -> pd.DataFrame:
@@ -62,10 +62,14 @@ def _metrics(sums: pd.DataFrame) -> pd.DataFrame:
 
 
 class Measures:
-    """Of one method's sessions: by profile over all seeds, and by seed and profile."""
+    """Of one method's or agent's sessions: by profile over all seeds, and by seed and profile."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        sums = rows.drop(columns=["method", "dataset", "index"]).groupby(["seed", "profile"]).sum()
+        sums = (
+            rows.drop(columns=["agent", "method", "dataset", "index"])
+            .groupby(["seed", "profile"])
+            .sum()
+        )
         self.totals = sums.sum()
         self.cells, self.profiles = _metrics(sums), _metrics(sums.groupby("profile").sum())
 
@@ -94,16 +98,17 @@ def describe(
     )
 
 
-def compare(rows: pd.DataFrame, dataset: str) -> pd.DataFrame:
-    methods = {name: Measures(own) for name, own in rows.groupby("method", sort=False)}
+def compare(rows: pd.DataFrame, side: str, **fixed: object) -> pd.DataFrame:
+    """Each pair of methods or of agents. `fixed` are columns that say which rows these are."""
+    sides = {name: Measures(own) for name, own in rows.groupby(side, sort=False)}
     table = []
-    for (first, before), (second, after) in combinations(methods.items(), 2):
+    for (first, before), (second, after) in combinations(sides.items(), 2):
         gains = after.profiles - before.profiles
         by_seed = (after.cells - before.cells).groupby("seed").mean()
         for name in TESTED:
             step = gains[name].count() * len(by_seed) / max(after.outcomes(name), 1)
             gain = Estimate.of(gains[name], by_seed[name], step)
-            names = {"dataset": dataset, "method": second, "against": first, "metric": name}
+            names = fixed | {side: second, "against": first, "metric": name}
             tested = difference(gain, gains[name], np.inf if name in AMOUNTS else 1)
             table.append(names | {"profiles": gain.units} | tested)
     return pd.DataFrame(table).assign(p_holm=lambda own: holm(own.p)) if table else pd.DataFrame()

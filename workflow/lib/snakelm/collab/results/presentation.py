@@ -1,6 +1,7 @@
 """The collab study in words, tables, a figure and examples."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,8 +10,9 @@ from matplotlib.figure import Figure
 from snakelm.collab.inputs.rules import when_then
 from snakelm.collab.inputs.sample import Sample
 from snakelm.collab.sessions.calls import BAD_REPLIES
+from snakelm.collab.sessions.session import Session
 from snakelm.collab.sessions.session_log import read_sessions
-from snakelm.report.examples import Conversations, Example
+from snakelm.report.examples import FOLDED, Conversations, Example
 from snakelm.report.findings import PAIRED_COLUMNS, Shown, panels, verdict, with_interval
 from snakelm.report.statistics import ALPHA
 
@@ -23,6 +25,20 @@ _SCORES = {
 }
 _COUNTS = {"completed": "Sessions", "failed": "Failed sessions", "ungraded": "Ungraded"}
 _COUNTS |= {kind: kind.replace("_", " ").capitalize() for kind in BAD_REPLIES}
+AGENT_TABLES = {
+    "agents": Shown(
+        "Each agent over all methods, with 95% intervals over profiles and seeds",
+        {"agent": "Agent"} | _SCORES | _COUNTS,
+        folded=False,
+    ),
+    "agent_comparisons": Shown(
+        "Paired differences between the agents, on the same profiles and problems",
+        {"method": "Method", "agent": "Agent", "against": "Against", "metric": "Metric"}
+        | {"difference": "Difference"}
+        | PAIRED_COLUMNS,
+        folded=False,
+    ),
+}
 SHOWN = {
     "methods": Shown(
         "Each method, with 95% intervals over profiles and seeds",
@@ -42,6 +58,12 @@ SHOWN = {
         "Whether users with like preferences get like vectors",
         {"seed": "Seed", "users": "Users", "rho": "Spearman's rho", "p": "p"},
     ),
+    "tokens": Shown(
+        "Each role's calls and tokens. Thinking is part of what is written",
+        {"method": "Method", "seed": "Seed", "role": "Role", "model": "Model", "calls": "Calls"}
+        | {"input_tokens": "Read", "output_tokens": "Written", "thinking_tokens": "Thinking"}
+        | {"cost": "Cost"},
+    ),
     "runs": Shown(
         "Each run's models and files",
         {"method": "Method", "seed": "Seed", "agent": "Agent", "user": "User", "judge": "Judge"}
@@ -51,23 +73,39 @@ SHOWN = {
 }
 
 
-def answer(methods: pd.DataFrame, pairs: pd.DataFrame) -> str:
-    if methods.success.isna().all():
+def shown(several_agents: bool) -> dict[str, Shown]:
+    if not several_agents:
+        return SHOWN
+    named = {"runs": {"agent_name": "Name"}, "user_vectors": {"agent": "Agent"}}
+    return AGENT_TABLES | {
+        name: replace(one, columns=named.get(name, {"agent": "Agent"}) | dict(one.columns))
+        for name, one in SHOWN.items()
+    }
+
+
+def answer(table: pd.DataFrame, pairs: pd.DataFrame, side: str) -> str:
+    """`table` has a row for each method or agent, and `pairs` starts with their overall rows."""
+    if table.success.isna().all():
         return "No session could be graded."
-    best = methods.loc[methods.success.idxmax()]
+    best = table.loc[table.success.idxmax()]
     rate = with_interval(
         best.success, best.success_low, best.success_high, ".0%", " of its sessions"
     )
-    if len(methods) == 1:
-        return f"{best.method}, the only method, solved {rate}."
-    overall = pairs[pairs.metric == "success"].drop_duplicates(["method", "against"])
-    compared = verdict(best.method, overall, "method", ".1f", " points", 100)
-    efforts = pairs[pairs.metric == "user_effort"].drop_duplicates(["method", "against"])
-    easiest = methods.loc[methods.user_effort.idxmin()]
-    own = efforts[(efforts.method == easiest.method) | (efforts.against == easiest.method)]
-    if (own.p_holm < ALPHA).all():
-        compared += f" Users clearly correct {easiest.method} least."
-    return f"{best.method} solved {rate}. {compared}"
+    if len(table) == 1:
+        return f"{best[side]}, the only {side}, solved {rate}."
+    overall, efforts = (
+        pairs[pairs.metric == metric].drop_duplicates([side, "against"])
+        for metric in ("success", "user_effort")
+    )
+    compared = verdict(best[side], overall, side, ".1f", " points", 100)
+    easiest = table[side][table.user_effort.idxmin()]
+    if (efforts.p_holm[(efforts[side] == easiest) | (efforts.against == easiest)] < ALPHA).all():
+        compared += f" Users clearly correct {easiest} least."
+    return f"{best[side]} solved {rate}. {compared}"
+
+
+def _names(table: pd.DataFrame) -> pd.Series:
+    return table.agent + "/" + table.method if table.agent.nunique() > 1 else table.method
 
 
 def warnings(methods: pd.DataFrame, runs: pd.DataFrame) -> Iterator[str]:
@@ -79,7 +117,7 @@ def warnings(methods: pd.DataFrame, runs: pd.DataFrame) -> Iterator[str]:
         )
     elif not audited and methods.judged.sum():
         yield f"The judge decided {methods.judged.sum()} drafts, and was audited on none."
-    for method in methods.to_dict("records"):
+    for method in methods.assign(method=_names(methods)).to_dict("records"):
         counts = {"failed sessions": method["failed"], "ungraded sessions": method["ungraded"]}
         counts |= {kind.replace("_", " "): method[kind] for kind in BAD_REPLIES}
         if told := ", ".join(f"{name}: {count}" for name, count in counts.items() if count):
@@ -95,7 +133,7 @@ def draw_sessions(sessions: pd.DataFrame) -> Figure:
     figure, both = panels(2)
     labels = {"success": "share solved", "user_effort": "corrections"}
     for axes, (column, label) in zip(both, labels.items(), strict=True):
-        for method, own in sessions.groupby("method", sort=False):
+        for method, own in sessions.groupby(_names(sessions), sort=False):
             axes.plot(own["index"] + 1, own[column], ".-", label=method)
             axes.fill_between(
                 own["index"] + 1, own[f"{column}_low"], own[f"{column}_high"], alpha=0.15
@@ -103,6 +141,14 @@ def draw_sessions(sessions: pd.DataFrame) -> Figure:
         axes.set(xlabel="session", ylabel=label, ylim=(0, 1.02 if column == "success" else None))
         axes.locator_params(axis="x", integer=True)
     return figure
+
+
+def _turns(session: Session) -> Iterator[tuple[str, str]]:
+    for place, message in enumerate([*session.messages, None]):
+        for thought in (one for one in session.thoughts if one["before"] == place):
+            yield f"{thought['role'].capitalize()}{FOLDED}", thought["text"]
+        if message:
+            yield "User" if message["role"] == "user" else "Agent", message["content"]
 
 
 def conversations(sample: Sample, file: Path, grades: pd.DataFrame) -> Conversations:
@@ -129,9 +175,7 @@ def conversations(sample: Sample, file: Path, grades: pd.DataFrame) -> Conversat
                 "Notes before": before,
                 "Notes after": notes.get(session.profile, ""),
             }
-            turns = [
-                ("User" if m["role"] == "user" else "Agent", m["content"]) for m in session.messages
-            ]
+            turns = list(_turns(session))
             title = f"User {session.profile}, session {session.index + 1}: {grade.status}"
             found[place] = Example(title, grade.status == "correct", turns, list(beside.items()))
         return found

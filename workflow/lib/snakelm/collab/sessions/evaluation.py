@@ -7,6 +7,7 @@ from snakelm.collab.inputs.sample import Profile, Sample
 from snakelm.collab.memory import Memory
 from snakelm.collab.memory.methods import UNORDERED
 from snakelm.collab.sessions.calls import Calls
+from snakelm.collab.sessions.meter import Meter
 from snakelm.collab.sessions.session import play_session
 from snakelm.collab.sessions.session_log import SessionLog
 from snakelm.collab.settings import SessionsRun
@@ -32,6 +33,7 @@ class Evaluation:
     def __init__(self, job: Job) -> None:
         self._job, self._run = job, job.settings(SessionsRun)
         self._sample, self._log = Sample.load(job.inputs["sample"]), SessionLog(job.folder)
+        self._meter = Meter(job, self._run)
         profiles, problems = self._sample.profiles, self._sample.problems
         self._planned = [
             (profile.id, index) for profile in profiles for index in range(len(problems))
@@ -53,7 +55,7 @@ class Evaluation:
                 if (profile.id, index) in self._log.completed:
                     session = self._log[profile.id, index]
                 else:
-                    calls = Calls(self._run, engines, (profile.id, index), route=number)
+                    calls = Calls(self._run, engines, (profile.id, index), number, self._meter)
                     session = await play_session(
                         calls, self._run, profile, index, self._sample.problems[index], memory
                     )
@@ -74,10 +76,11 @@ class Evaluation:
     ) -> None:
         job, queue = self._job, iter(chains(self._run, self._sample))
         workers = job.execution.max_requests * (len(visible_gpus()) if job.device == "cuda" else 1)
-        await until(
-            lambda: bool(job.stop),
-            gather(self._follow(queue, engines, new_memory) for _ in range(workers)),
-        )
+        with self._meter:
+            await until(
+                lambda: bool(job.stop),
+                gather(self._follow(queue, engines, new_memory) for _ in range(workers)),
+            )
 
     @property
     def has_work(self) -> bool:
@@ -89,4 +92,4 @@ class Evaluation:
         summary = {"planned": planned, "completed": completed, "failed": planned - completed}
         self._job.log_metrics(planned, summary)
         self._job.say(", ".join(f"{count} {name}" for name, count in summary.items()))
-        return summary
+        return summary | self._meter.summary()

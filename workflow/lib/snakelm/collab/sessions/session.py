@@ -38,6 +38,8 @@ class Session:
     trims: list[dict[str, Any]] = field(default_factory=list)
     calls: int = 0
     bad_replies: dict[str, int] = field(default_factory=dict)
+    # Each with its role, and the number of messages that came before it.
+    thoughts: list[dict[str, Any]] = field(default_factory=list)
 
 
 class _Turn(Form):
@@ -131,5 +133,5 @@ async def play_session(
         except RequestFailed as error:
             session.reflection_error = str(error)
     session.trims, session.calls = calls.trims, calls.count
-    session.bad_replies = dict(calls.bad_replies)
+    session.bad_replies, session.thoughts = dict(calls.bad_replies), calls.thoughts
     return session

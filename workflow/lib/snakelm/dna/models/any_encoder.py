@@ -19,13 +19,15 @@ from snakelm.runtime.files import read_json
 
 
 def _load(auto: Any, folder: Path, trusted: bool, **changes: Any) -> Any:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+    config.update(changes)
     model, loading = auto.from_pretrained(
         folder,
+        config=config,
         dtype=torch.float32,
         trust_remote_code=trusted,
         ignore_mismatched_sizes=True,
         output_loading_info=True,
-        **changes,
     )
     inner = f"{model.base_model_prefix}." * (model.base_model is not model)
     for name in (*loading["missing_keys"], *(name for name, *_ in loading["mismatched_keys"])):
