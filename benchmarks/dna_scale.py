@@ -13,6 +13,7 @@ from snakelm.runtime.store import read_result
 from support import launch, plan_of, prepare, runs_of
 
 CHROMOSOME_MB = 30
+STAGES = ("learn_merges", "build_corpus", "read_task")
 
 
 def random_lines(draws, count, width, ending=b"\n"):
@@ -29,13 +30,10 @@ def measure(folder, megabases, rows, stages):
             stream.write(
                 b">chr%d\n" % number + random_lines(draws, CHROMOSOME_MB * 10**6 // 60, 60)
             )
-    for split, count in (("train", rows), ("dev", 1000), ("test", 1000)):
-        body = b"".join(
-            random_lines(draws, count // 2, 300, ending) for ending in (b",0\n", b",1\n")
-        )
-        (folder / f"{split}.csv").write_bytes(b"sequence,label\n" + body)
+    body = b"".join(random_lines(draws, rows // 2, 300, end) for end in (b",0\n", b",1\n"))
+    (folder / "unsplit.csv").write_bytes(b"sequence,label\n" + body)
     dna = {
-        "data": str(folder),
+        "data": str(folder / "unsplit.csv"),
         "genome": str(folder / "genome.fa"),
         "models": {"m": {"tokenizer": {}, "pretraining": {}}},
     }
@@ -51,12 +49,13 @@ def measure(folder, megabases, rows, stages):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabases", type=int, nargs="+", default=[30, 300])
-    figures = {}
-    for size in parser.parse_args().megabases:
+    parser.add_argument("--stages", nargs="+", default=STAGES, choices=STAGES)
+    arguments, figures = parser.parse_args(), {}
+    for size in arguments.megabases:
         with tempfile.TemporaryDirectory() as scratch:
             rows = size * 10_000 // 3
             figures[f"{size} Mb, {rows} rows"] = measure(
-                Path(scratch), size, rows, ("learn_merges", "build_corpus", "read_task")
+                Path(scratch), size, rows, arguments.stages
             )
     print(json.dumps(figures))
 

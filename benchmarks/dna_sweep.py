@@ -2,7 +2,7 @@
 
 Both sides get the same model with random weights, batch, epochs and evaluations, and all cores.
 Ours also checks the data, saves predictions and models, and writes its tables; the k-mer and
-length baselines, which the original has not, are off.
+length baselines and the mutagenesis, which the original has not, are off.
 
 On a GPU the model is BERT-base, and only the steps and the dev scores of short tasks are timed.
 Trainer then computes in bfloat16 and saves nothing; ours also captures its graphs.
@@ -56,7 +56,7 @@ def write_model(folder, layers, width):
 
 def config_of(results, device, model, tasks, epochs, seeds, rate):
     dna = {"data": str(DATA), "tasks": tasks, "models": {"m": str(model)}, "baselines": False}
-    dna |= {"epochs": epochs, "seeds": seeds, "learning_rates": [rate]}
+    dna |= {"mutagenesis": 0, "epochs": epochs, "seeds": seeds, "learning_rates": [rate]}
     return {"results": str(results), "device": device, "wandb": {"mode": "disabled"}, "dna": dna}
 
 

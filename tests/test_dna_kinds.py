@@ -42,11 +42,11 @@ def write_table(file, header, row_of, rows=500):
     return file
 
 
-def one_motif(folder, **where):
+def one_motif(folder, rows=500, **where):
     def row(draws, has, _):
         return planted(draws, [has], **where), "no yes".split()[has]
 
-    return write_table(folder / "tasks/motif.tsv", ["seq", "label"], row)
+    return write_table(folder / "tasks/motif.tsv", ["seq", "label"], row, rows)
 
 
 def with_kmers(folder, model):
@@ -193,14 +193,14 @@ def test_a_probe_and_adapters_find_the_motif_and_fold_into_cross_validation(tmp_
 
 
 def test_windows_see_a_motif_that_cutting_loses_and_strands_get_one_answer(tmp_path, bert):
-    one_motif(tmp_path, length=70, start=50)
+    one_motif(tmp_path, 1500, length=70, start=50)
     sequence = planted(random.Random(3), [True], 70, 50)
     (tmp_path / "new.fa").write_text(f">a\n{sequence}\n>b\n{reverse_complement(sequence)}\n")
     assert study(tmp_path, {"b": bert}, max_tokens=32, epochs=2).test_auroc[0] < 0.75
     assert "rows are cut short: motif under b (100%)" in (tmp_path / "report.html").read_text()
     require_same_alone(tmp_path, "motif")
     label = {"new": {"file": str(tmp_path / "new.fa"), "task": "motif"}}
-    more = {"long_sequences": "windows", "both_strands": True, "label": label}
+    more = {"epochs": 3, "long_sequences": "windows", "both_strands": True, "label": label}
     assert study(tmp_path, {"b": bert}, max_tokens=32, **more).test_auroc[0] > 0.85
     forward, reverse = pd.read_csv(tmp_path / "dna/labelled/new.csv").p_yes
     assert forward == pytest.approx(reverse, abs=1e-5)

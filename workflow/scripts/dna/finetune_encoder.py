@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ from snakelm.train.loop import StepMetrics, Trainer
 from snakelm.train.ranks import Ranks, join_ranks
 
 LOG_EVERY = 10
-LOSSES = {
+LOSSES: dict[str, Callable[..., torch.Tensor]] = {
     "classification": functional.cross_entropy,
     "regression": functional.mse_loss,
     "multilabel": functional.binary_cross_entropy_with_logits,

@@ -320,7 +320,7 @@ class Collab(Conversation, Remembering, Sample):
             return self.reflection
         room = {"max_tokens": max(agent.max_tokens, self.reflection.max_tokens)}
         own = self.reflection.model_dump(exclude_unset=True)
-        return Role(**agent.model_dump(include=MODEL_KEYS) | room | own)
+        return Role.model_validate(agent.model_dump(include=MODEL_KEYS) | room | own)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

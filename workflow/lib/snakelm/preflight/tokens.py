@@ -35,7 +35,7 @@ def _calls(collab: Collab, stage: str, run: dict[str, Any]) -> Iterator[tuple[st
 
 
 def describe_tokens(collab: Collab, due: Sequence[Planned]) -> str:
-    totals = defaultdict[tuple[str, str], Counter[str]](Counter)
+    totals: dict[tuple[str, str], Any] = defaultdict(Counter)
     for job in (job for job in due if "roles" in job.order["settings"]):
         run = job.order["settings"]
         fixed = max(map(len, run["prompts"].values())) / CHARACTERS_PER_TOKEN
@@ -45,15 +45,15 @@ def describe_tokens(collab: Collab, due: Sequence[Planned]) -> str:
                 thought = THOUGHT if role.thinking is True else role.thinking or 0
                 tokens = calls * (fixed + read), calls * min(role.room_to_reply, REPLY + thought)
                 money = {"money": role.price.of(*tokens)} if role.price else {}
-                own = dict(zip(("calls", "in", "out"), (calls, *tokens), strict=True)) | money
-                totals[name, str(role.model)].update(own)
+                counts = {"calls": calls, "in": tokens[0], "out": tokens[1]}
+                totals[name, str(role.model)].update(counts | money)
     lines = [
         f"  {name} ({model}): {own['calls']:,.0f} calls, {own['in']:,.0f} tokens in, "
         f"{own['out']:,.0f} out" + f", costing {own['money']:,.2f}" * ("money" in own)
         for (name, model), own in totals.items()
     ]
-    if money := sum(own["money"] for own in totals.values()):
+    if total := sum(own["money"] for own in totals.values()):
         limit = f"; max_spend is {collab.max_spend:g}" if collab.max_spend is not None else ""
-        lines.append(f"  In all, about {money:,.2f} in the currency of your prices{limit}")
+        lines.append(f"  In all, about {total:,.2f} in the currency of your prices{limit}")
     heading = f"Model calls, roughly, at up to {USUAL_TURNS} turns of {REPLY} tokens:"
     return "\n".join([heading, *lines]) + "\n" if lines else ""

@@ -28,7 +28,7 @@ class Optimiser(Section):
 class Lora(Section):
     rank: PositiveInt = 32
     """Of the adapter on each linear layer."""
-    alpha: PositiveFloat = 32
+    alpha: PositiveInt = 32
     """An adapter is scaled by this over the rank."""
 
 

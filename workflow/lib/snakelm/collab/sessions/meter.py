@@ -23,11 +23,11 @@ class Meter:
 
     def __init__(self, job: Job, cast: Cast) -> None:
         self._job, self._cast, self._file = job, cast, job.folder / LEDGER
-        earlier = read_json(self._file) if self._file.exists() else {"roles": {}, "spent": 0.0}
+        earlier = read_json(self._file) if self._file.exists() else {}
         self._roles = defaultdict[str, Counter[str]](Counter)
-        self._roles.update({role: Counter(own) for role, own in earlier["roles"].items()})
+        self._roles.update({role: Counter(own) for role, own in earlier.get("roles", {}).items()})
         self._notes: dict[str, list[str]] = earlier.get("notes", {})
-        self._spent, self._by_others, self._set_aside = earlier["spent"], 0.0, 0.0
+        self._spent, self._by_others, self._set_aside = earlier.get("spent", 0.0), 0.0, 0.0
         self._in_flight, self._synced = 0, 0.0
 
     def __enter__(self) -> Self:

@@ -54,9 +54,9 @@ def _flags(label: str) -> list[int] | None:
 
 
 def _require_present(table: Table, labels: Counter[str]) -> None:
-    words = {label: word for label in labels if (word := meaning(label))[0] == math.inf}
+    words = {label: meaning(label)[1] for label in labels if not _is_number(label)}
     has_numbers = len(labels) - len(words) > 1
-    for label, (_, word) in words.items():
+    for label, word in words.items():
         if _MISSING.fullmatch(word) or (has_numbers and word in _MISSING_AMONG_NUMBERS):
             cause = "marks a missing value; remove the row, or if this is a class, rename it"
             raise table.fault(label, cause)

@@ -82,6 +82,7 @@ def _parquet(path: Path, task: str | None) -> tuple[list[str], Rows]:
 
 def _open(wanted: Wanted, task: str | None, genome: Path | None) -> tuple[Header, Rows]:
     path = wanted.path
+    rows: Rows
     if is_bed(path):
         names, rows = bed_rows(path, genome, MAX_BASES)
         named = {"sequence_columns": None}

@@ -17,7 +17,7 @@ def record_predictions(
     job: Job, task: dict[str, Any], found: Mapping[str, tuple[np.ndarray, np.ndarray]]
 ) -> Summary:
     """`found` has the labels and the predictions of dev and of test. Returns their scores."""
-    objective, summary = Objective.of(task), {}
+    objective, summary = Objective.of(task), Summary()
     for split, pair in found.items():
         summary |= {f"{split}_{name}": value for name, value in objective.scores(*pair).items()}
         objective.write_predictions(job.folder / f"predictions-{split}.csv", *pair)
