@@ -5,12 +5,14 @@ device: cpu
 rl:
   environment: config/environments/pick_colour.py:PickColour
   model: demo://tiny-lm
-  steps: 100
-  learning_rate: 1e-3
+  steps: 120
+  learning_rate: 5e-4
   mini_batch: 128
   group_size: 16
   groups: 8
-  entropy_bonus: 0.05
+  entropy_bonus: 0.03
+  # Dividing would make a near miss count as much as a success.
+  divide_by_std: false
   max_reply_tokens: 1
   validate_every: 20
   validation_episodes: 100
