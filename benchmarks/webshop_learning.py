@@ -24,7 +24,7 @@ HARD = {
     "early_stops": False,
     "groups": 4,
     "steps": 32,
-    "learning_rate": 2e-5,
+    "learning_rate": 6e-5,
     "validate_every": 4,
     "test_episodes": 0,
 }

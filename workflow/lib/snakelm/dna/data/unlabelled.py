@@ -89,4 +89,6 @@ def read_unlabelled(file: Path, run: Columns, genome: Path | None, bases: int) -
         pair = next(pair for pair in ALLELES if set(pair) <= set(names))
         run = run.model_copy(update={"sequence_columns": list(pair)})
     table = read_table(file, run, labelled=False, genome=genome)
+    if header and min(map(len, table.sequences[0])) == 1:
+        raise InputError(file, "has alleles, not whole sequences, so it needs `chrom` and `pos`")
     return Unlabelled([{"line": line} for line in table.lines], table.sequences, bool(header))
