@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scripted_server import HIDDEN, MODEL, Server, cast, kind_of
+from snakelm.collab.settings import Collab
 from snakelm.errors import SnakelmError, SpendingLimit
 from snakelm.llm.api_key import without_key
 from snakelm.llm.endpoint import seconds_to_wait
@@ -209,6 +210,12 @@ def test_two_agents_one_of_them_thinking_within_a_budget_on_vllm(tmp_path, tiny_
         if run.due
     ]
     assert due == ["reflection-seed0-third", "vanilla-seed0-third"]
+
+
+def test_an_agent_inherits_a_key_only_with_its_server():
+    base = {"url": "https://one", "model": "m", "api_key_env": "ONE_KEY"}
+    agents = Collab(agent=base, agents={"same": "n", "other": {"url": "https://two"}}).agents
+    assert [agent.api_key_env for agent in agents.values()] == ["ONE_KEY", None]
 
 
 @given(st.integers(0, 10**6))

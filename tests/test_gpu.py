@@ -42,6 +42,15 @@ def require_float32_gradient(folder, **execution):
     return take_outcomes()
 
 
+def test_adapters_learn_beside_bfloat16_weights(tiny_model):
+    pytest.importorskip("peft")
+    settings = Grpo(lora={"rank": 4}, kl_weight=0.1, learning_rate=1e-2)
+    learner = GrpoLearner.load(tiny_model, settings, Ranks(torch_device("cuda")), Execution())
+    episodes = random_episodes(plain_model(tiny_model), 4, noise=0)
+    before, after = (learner.update(episodes, [1, -1, 1, 1], check=False) for _ in "12")
+    assert before["kl_loss"] < 1e-3 < after["kl_loss"]
+
+
 @pytest.mark.xdist_group("compiled")
 @pytest.mark.parametrize("recompute", [False, True])
 def test_compiled_layers_give_the_float32_gradient(tiny_model, recompute):

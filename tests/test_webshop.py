@@ -172,7 +172,8 @@ def last_weights(folder):
     return torch.load(folder / "whole.pt")
 
 
-def test_two_ranks_make_the_update_of_one(tmp_path):
+@pytest.mark.parametrize("lora", [None, {"rank": 2}])
+def test_two_ranks_make_the_update_of_one(tmp_path, lora):
     # AdamW's usual epsilon would turn rounding in a gradient near zero into a whole step.
     changes = MOVING | {
         "steps": 1,
@@ -181,6 +182,7 @@ def test_two_ranks_make_the_update_of_one(tmp_path):
         "mini_batch": 5,
         "epsilon": 1e-3,
         "kl_weight": 0.1,
+        "lora": lora,
     }
     folders = []
     for ranks in (1, 2):
@@ -198,7 +200,10 @@ def test_two_ranks_make_the_update_of_one(tmp_path):
             )
     one, two = map(last_weights, folders)
     start = load_file(Path(run.inputs["model"], "model.safetensors"))["model.norm.weight"]
-    assert (one["weights/lm.model.norm.weight"] - start).abs().max() > 1e-4
+    adapter = "weights/lm.model.layers.0.mlp.up_proj.lora_B.default.weight"
+    assert (
+        one[adapter] if lora else one["weights/lm.model.norm.weight"] - start
+    ).abs().max() > 1e-4
     torch.testing.assert_close(one, two, atol=1e-6, rtol=1e-3)
 
 

@@ -310,9 +310,13 @@ class Collab(Conversation, Remembering, Sample):
     def _agents_over_the_agent(cls, given: Any) -> Any:
         if not (isinstance(given, dict) and isinstance(given.get("agents"), dict)):
             return given
-        base, agents = given.get("agent") or {}, given["agents"].items()
-        own = {name: {"model": one} if isinstance(one, str) else one or {} for name, one in agents}
-        return given | {"agents": {name: merge(base, one) for name, one in own.items()}}
+        agents = {}
+        for name, one in given["agents"].items():
+            own = {"model": one} if isinstance(one, str) else one or {}
+            # A key is never passed on to another server.
+            unkeyed = {"api_key_env": None} if isinstance(own, dict) and "url" in own else {}
+            agents[name] = merge(merge(given.get("agent") or {}, unkeyed), own)
+        return given | {"agents": agents}
 
     def reflection_of(self, agent: Agent) -> Role:
         """With `agents`, it follows each of them, unless it names a model."""
