@@ -1,7 +1,7 @@
 """How many episodes each kind of credit needs to reach one success rate in the demo's shop.
 
-The warm start comes from a very careless shopper and steps are small, so that GRPO is still
-learning at the end. A control has its returns shuffled within each group.
+The warm start comes from a very careless shopper and steps are small, so that GRPO takes
+hundreds of episodes to reach the target. A control has its returns shuffled within each group.
 """
 
 import argparse
