@@ -13,7 +13,7 @@ demo: .venv/ready
 	@echo "A model this small shows the machinery, not the science."
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(TEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(TEST_ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

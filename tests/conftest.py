@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from support import SHARED
 
-# Three test workers share two cores.
+# Two test workers share two cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")

@@ -12,11 +12,13 @@ import time
 from contextlib import ExitStack, chdir
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import yaml
 
+import warm_snakemake
 from snakelm.config import merge
-from snakelm.preflight.jobs import read_graph
+from snakelm.preflight import jobs
 from snakelm.runtime.job import Job, execute
 from snakelm.runtime.launch import locate, open_run
 from snakelm.runtime.paths import PROJECT, script_of
@@ -61,8 +63,10 @@ def plan_of(config):
     """The jobs of a dry run, each after those that it needs."""
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch, "config.json")).write_text(json.dumps(config))
-        with chdir(scratch):
-            return [Run(job.order, job.due) for job in read_graph(["--configfile", str(file)]).jobs]
+        with chdir(scratch), patch.object(jobs, "subprocess", warm_snakemake):
+            return [
+                Run(job.order, job.due) for job in jobs.read_graph(["--configfile", str(file)]).jobs
+            ]
 
 
 def runs_of(plan, stage):
@@ -125,7 +129,8 @@ def snakemake(*arguments, config=None, cwd=PROJECT, env=None, timeout=900):
         file = Path(config["results"]).with_suffix(".json")
         file.write_text(json.dumps(config))
         command += ["--configfile", str(file)]
-    done = subprocess.run(
+    # Another folder may have its own copy of the package, and another environment is a cluster's.
+    done = (warm_snakemake if cwd == PROJECT and not env else subprocess).run(
         command,
         cwd=cwd,
         env=env,
@@ -164,7 +169,7 @@ def wait_for(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.05)
 
 
 def ask(slurm, *command):

@@ -227,7 +227,14 @@ def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_p
     resources = "--set-resources", "finetune_encoder:slurm_partition=gpuA100x4-preempt"
     with ThreadPoolExecutor(1) as thread:
         workflow = thread.submit(
-            snakemake, "dna", *IMPATIENT, "--retries", 1, *resources, config=config, env=slurm
+            snakemake,
+            run.order["outputs"]["result"],
+            *IMPATIENT,
+            "--retries",
+            1,
+            *resources,
+            config=config,
+            env=slurm,
         )
         job = job_after_progress()
         ask(slurm, "scancel", "--signal=URG", job)
@@ -243,9 +250,8 @@ def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_p
         ask(slurm, "scancel", job)
         status, output = workflow.result()
     assert status == 0, output
-    (unbroken,) = runs_of(
-        run_all(config | {"results": str(tmp_path / "whole")}), "finetune_encoder"
-    )
+    whole = plan_of(config | {"results": str(tmp_path / "whole")})
+    compute(whole, unbroken := runs_of(whole, "finetune_encoder")[0])
     weights = "model/model.safetensors"
     assert (folder / weights).read_bytes() == (tmp_path / unbroken.folder / weights).read_bytes()
 
@@ -253,7 +259,7 @@ def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_p
 @on_slurm
 @pytest.mark.slurm
 def test_a_pack_is_one_job_whose_failed_member_costs_its_siblings_nothing(slurm, tmp_path):
-    dna = {"seeds": [1, 2, 3, 4], "baselines": False, "phylop": None}
+    dna = {"seeds": [1, 2, 3, 4], "baselines": False, "phylop": None, "mutagenesis": 0}
     dna["models"] = {"evolen": {"tokenizer": {"kind": "bpe"}}}
     plan = plan_of(config := tiny(tmp_path / "r", "dna", dna=dna))
     broken, *healthy = (prepare(plan, run) for run in runs_of(plan, "finetune_encoder"))

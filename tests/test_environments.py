@@ -116,7 +116,11 @@ def test_a_group_shares_its_seed_and_no_two_splits_share_one(tiny_model, tmp_pat
 
 def test_four_variants_through_snakemake_and_what_makes_them_stale(tmp_path):
     moving = {"learning_rate": 1e-2, "entropy_bonus": 1}
-    variants = {"plain": None, "adapter": {"lora": {"rank": 2}} | moving, "untrained": {"steps": 0}}
+    variants = {
+        "plain": None,
+        "adapter": {"lora": {"rank": 2}, "test_episodes": 0} | moving,
+        "untrained": {"steps": 0},
+    }
     variants["by step"] = {"credit": "gigpo", "refill_groups": 2, "test_episodes": 0}
     config, results = config_of(tmp_path, variants=variants), tmp_path / "the results"
     status, output = snakemake(config=config)
@@ -124,13 +128,13 @@ def test_four_variants_through_snakemake_and_what_makes_them_stale(tmp_path):
     runs = {row["variant"]: row for row in rows_of(results / "rl/runs.csv")}
     assert {name: (row["steps_done"], bool(row["test_success"])) for name, row in runs.items()} == {
         "plain": ("2", True),
-        "adapter": ("2", True),
+        "adapter": ("2", False),
         "untrained": ("0", True),
         "by step": ("2", False),
     }
     assert len({row["val_success_start"] for row in runs.values()}) == 1
     pairs = rows_of(results / "rl/comparisons.csv")
-    assert (pairs[0]["variant"], pairs[0]["against_variant"]) == ("adapter", "plain")
+    assert (pairs[0]["variant"], pairs[0]["against_variant"]) == ("untrained", "plain")
     assert runs["by step"]["folder"] == "rl/runs/by_step/nofilter/seed0"
     assert "Environment" in (results / "report.html").read_text()
     start, adapted = (

@@ -1,4 +1,4 @@
-# Every rule at its smallest, with no download.
+# The three studies at their smallest, with no download.
 results: results/tiny
 device: cpu
 wandb: {mode: disabled}
@@ -40,6 +40,7 @@ webshop:
   model: demo://tiny-lm
   products: demo://products
   attributes: demo://attributes
+  prompts: demo://prompts
   test_goals: 8
   validation_goals: 8
   filters: [topk25, nofilter]
