@@ -9,6 +9,8 @@ from support import SHARED
 
 # Two test workers share two cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# vLLM then has two processes that import it, not three.
+os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -129,8 +129,8 @@ def snakemake(*arguments, config=None, cwd=PROJECT, env=None, timeout=900):
         file = Path(config["results"]).with_suffix(".json")
         file.write_text(json.dumps(config))
         command += ["--configfile", str(file)]
-    # Another folder may have its own copy of the package, and another environment is a cluster's.
-    done = (warm_snakemake if cwd == PROJECT and not env else subprocess).run(
+    # A cluster's tests wait for it in a thread, and a warm one serves one caller at a time.
+    done = (subprocess if env and "SLURM_CONF" in env else warm_snakemake).run(
         command,
         cwd=cwd,
         env=env,

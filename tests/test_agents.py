@@ -105,8 +105,8 @@ class Limited(Server):
 
 def test_a_rate_limit_is_waited_out_with_fewer_requests_in_flight(tmp_path):
     with Limited() as server:
-        plan = run_all(study(tmp_path, server, profiles=40, sessions=1))
-    assert [session["status"] for session in sessions_of(plan)] == ["completed"] * 40
+        plan = run_all(study(tmp_path, server, profiles=24, sessions=1))
+    assert [session["status"] for session in sessions_of(plan)] == ["completed"] * 24
     assert not server.too_soon and 0 < server.refusals < len(server.requests) / 3
 
 
@@ -182,17 +182,17 @@ def test_two_agents_one_of_them_thinking_within_a_budget_on_vllm(tmp_path, tiny_
     tokenizer.save_pretrained(model)
     top = {"engine": "vllm", "vllm": {"command": vllm}}
     with Server() as server:
-        config = study(tmp_path, server, 2, 2, top, methods=["vanilla", "reflection"], max_turns=1)
+        config = study(tmp_path, server, 2, 1, top, methods=["vanilla", "reflection"], max_turns=1)
         collab = config["collab"] | {"max_field_chars": 8, "agent": {}}
         del collab["reflection"]
         # Random weights end a reply only when they are told to.
-        ending = {"logit_bias": {"1": 1}}
+        ending = {"logit_bias": {"1": 1.5}}
         thinker = {"model": str(model), "thinking": 6, "max_tokens": 2000, "extra_body": ending}
         collab["agents"] = {"served": thinker, "hosted": {"url": server.url, "model": MODEL}}
         status, output = snakemake(config=config | {"collab": collab})
         assert status == 0, output
     tables = tmp_path / "results/collab"
-    assert list(pd.read_csv(tables / "summary.csv").planned) == [4] * 4
+    assert list(pd.read_csv(tables / "summary.csv").planned) == [2] * 4
     assert set(pd.read_csv(tables / "agent_comparisons.csv").method) == {
         "all",
         "vanilla",

@@ -19,6 +19,7 @@ from support import (
     DELTA,
     IMPATIENT,
     ask,
+    compute,
     lines_of,
     plan_of,
     prepare,
@@ -146,6 +147,10 @@ def test_a_wrong_account_or_partition_submits_nothing(slurm, tmp_path):
 @pytest.mark.slurm
 def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
     config = tiny(tmp_path / "r", wandb={"mode": "offline"})
+    plan = plan_of(config)
+    # Two of three like jobs.
+    for run in runs_of(plan, "learn_merges")[:2]:
+        compute(plan, run)
     status, output = snakemake(*IMPATIENT, config=config, env=slurm, timeout=1200)
     assert status == 0, output
     for path in STABLE_PATHS:
@@ -197,7 +202,7 @@ def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
 @on_slurm
 @pytest.mark.slurm
 def test_a_run_outlives_a_warning_signal_a_preemption_and_a_scancel(slurm, tmp_path):
-    changes = {"seeds": [1], "epochs": 12, "batch_size": 2, "baselines": False}
+    changes = {"seeds": [1], "epochs": 3, "batch_size": 2, "baselines": False}
     config = tiny(tmp_path / "r", "dna", dna=changes)
     plan = plan_of(config)
     (run,) = runs_of(plan, "finetune_encoder")

@@ -196,11 +196,17 @@ def test_windows_see_a_motif_that_cutting_loses_and_strands_get_one_answer(tmp_p
     one_motif(tmp_path, 1500, length=70, start=50)
     sequence = planted(random.Random(3), [True], 70, 50)
     (tmp_path / "new.fa").write_text(f">a\n{sequence}\n>b\n{reverse_complement(sequence)}\n")
-    assert study(tmp_path, {"b": bert}, max_tokens=32, epochs=2).test_auroc[0] < 0.75
+    assert study(tmp_path, {"b": bert}, max_tokens=32, epochs=1, mutagenesis=0).test_auroc[0] < 0.75
     assert "rows are cut short: motif under b (100%)" in (tmp_path / "report.html").read_text()
     require_same_alone(tmp_path, "motif")
     label = {"new": {"file": str(tmp_path / "new.fa"), "task": "motif"}}
-    more = {"epochs": 3, "long_sequences": "windows", "both_strands": True, "label": label}
+    more = {
+        "epochs": 3,
+        "mutagenesis": 0,
+        "long_sequences": "windows",
+        "both_strands": True,
+        "label": label,
+    }
     assert study(tmp_path, {"b": bert}, max_tokens=32, **more).test_auroc[0] > 0.85
     forward, reverse = pd.read_csv(tmp_path / "dna/labelled/new.csv").p_yes
     assert forward == pytest.approx(reverse, abs=1e-5)

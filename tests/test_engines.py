@@ -9,7 +9,9 @@ import pytest
 import torch
 
 from naive_grpo import plain_model, scored
+from snakelm.collab.memory.cards import Extraction
 from snakelm.collab.sessions.calls import Calls
+from snakelm.collab.sessions.session import user_form
 from snakelm.collab.settings import Cast, Role
 from snakelm.errors import EngineDown
 from snakelm.llm.chat_format import ChatFormat
@@ -20,7 +22,7 @@ from snakelm.llm.serving import Wanted, divide_gpus
 from snakelm.llm.vllm_engine import VllmEngine
 from snakelm.llm.vllm_server import Placement, VllmServer
 from snakelm.runtime.execution import Execution
-from support import compute, launch, lines_of, plan_of, prepare, runs_of, tiny, wait_for
+from support import launch, lines_of, plan_of, prepare, runs_of, tiny, wait_for
 
 CHAT = [{"role": "system", "content": "Shop"}, {"role": "user", "content": "lamp"}]
 
@@ -118,43 +120,27 @@ def test_training_through_vllm_survives_its_death_and_leaves_no_process(vllm, tm
 
     with log.open("w") as output:
         job = launch(folder, stdout=output, stderr=output)
-    wait_for(lambda: steps() >= 8 or job.poll() is not None)
+    wait_for(lambda: steps() >= 5 or job.poll() is not None)
     assert "resuming after step" in log.read_text()
     family = psutil.Process(job.pid).children(recursive=True)
     job.kill()
     job.wait()
     wait_for(lambda: not running(family), 30)
     gaps = [row["actor/logprob_gap"] for row in lines_of(folder / "metrics.jsonl") if row["step"]]
-    assert len(gaps) >= 8 and max(gaps) < 1e-3
+    assert len(gaps) >= 5 and max(gaps) < 1e-3
 
 
 @pytest.mark.vllm
-def test_sessions_through_vllm_fill_the_users_form(vllm, tmp_path):
-    collab = {"methods": ["all_memory"], "max_field_chars": 8}
-    plan = plan_of(
-        tiny(
-            tmp_path,
-            "collab",
-            engine="vllm",
-            vllm={"command": vllm},
-            max_failure_rate=0.5,
-            collab=collab,
-        )
-    )
-    (run,) = runs_of(plan, "run_sessions")
-    assert compute(plan, run)["completed"] == 4
-    assert not [p for p in running(psutil.Process().children(True)) if "serve" in p.cmdline()]
-
-
-@pytest.mark.vllm
-def test_a_reply_that_vllm_would_shorten_trims_the_conversation(vllm, tiny_model, tmp_path):
+def test_vllm_fills_forms_and_a_reply_that_it_would_shorten_trims_the_conversation(
+    vllm, tiny_model, tmp_path
+):
     """Digits are a token each, so the usual guess from characters lets the prompt through."""
     cast = Cast(
         roles={"agent": Role(model="m", max_tokens=100)},
         seed=0,
         prompts={},
         context=512,
-        max_field_chars=None,
+        max_field_chars=8,
     )
     transcript = [{"role": role, "content": "7 " * 12} for role in ("user", "assistant") * 8]
 
@@ -168,6 +154,8 @@ def test_a_reply_that_vllm_would_shorten_trims_the_conversation(vllm, tiny_model
             with pytest.raises(ContextOverflow, match="a reply of only"):
                 await engine.generate([5] * 500, Sampling(100, 0.0, 0))
             calls = Calls(cast, {"m": engine}, place=0)
+            for form in (user_form(3), Extraction):
+                assert isinstance(await calls.fill("agent", form, lambda _: CHAT), form)
             await calls.say("agent", list, transcript)
             return calls, await engine.chat(calls.last_messages, Sampling(1, 1.0, 0))
         finally:

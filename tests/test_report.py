@@ -72,7 +72,7 @@ def test_text_stays_text_links_lead_to_files_and_examples_are_whole(page, finish
     assert all(word in text for word in ("Gold answer", "Preferences", "Notes after", "Missed"))
     assert page.locator("td[data-heading='Solved (%)']").first.text_content().startswith("100.0 ")
     assert page.locator("details.failure").count() and not page.locator("th:has-text('_')").count()
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
     links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
     files = [Path(finished["results"], unquote(link)) for link in links if link[0] != "#"]
     assert {".csv", ".tex", ".pdf", ".svg", ""} <= {file.suffix for file in files}

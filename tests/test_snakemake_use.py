@@ -21,7 +21,13 @@ CONFIG = {
     "device": "cpu",
     "wandb": {"mode": "disabled"},
     "dna": {"data": "tasks", "models": {"bert": {"checkpoint": "bert", "kmer": 1}}, "epochs": 1}
-    | {"learning_rates": "1e-3", "seeds": [1], "baselines": False, "max_tokens": 8},
+    | {
+        "learning_rates": "1e-3",
+        "seeds": [1],
+        "baselines": False,
+        "max_tokens": 8,
+        "mutagenesis": 0,
+    },
 }
 
 

@@ -94,7 +94,7 @@ def written(folder, labels, predictions):
                 table.to_csv(own / f"predictions-{split}.csv")
             score = classification_scores(labels, predicted)["mcc"]
             rows.append({"task": "t", "model": model, "seed": seed, "folder": own})
-            rows[-1] |= {"dev_mcc": score, "test_mcc": score}
+            rows[-1] |= {"metric": "mcc", "dev_score": score, "test_score": score}
     return pd.DataFrame(rows)
 
 
@@ -107,7 +107,7 @@ def test_seeds_that_agree_do_not_make_the_luck_of_a_few_rows_significant(tmp_pat
         for m, own in habits.items()
     }
     runs = written(tmp_path, labels, predictions)
-    assert stats.ttest_rel(*(own for _, own in runs.groupby("model").test_mcc)).pvalue < 0.01
+    assert stats.ttest_rel(*(own for _, own in runs.groupby("model").test_score)).pvalue < 0.01
     pairs = compare_models(runs, {"t": rows_by_model(runs, "test")})
     assert pairs.p.min() > 0.2
     assert "too close to call" in verdict("a", pairs.head(1), "model", ".2f", "", 1)
@@ -134,13 +134,13 @@ def test_equal_models_tie(tmp_path):
 def test_the_papers_comparison(shared):
     rows = rows_of(shared / "data/dna/published/evolen_100k_test_mcc.csv")
     runs = pd.DataFrame(
-        {"task": str(n), "model": model, "seed": 0, "test_mcc": float(row[f"{model}_mcc"]) / 100}
+        {"task": str(n), "model": model, "seed": 0, "test_score": float(row[f"{model}_mcc"]) / 100}
         for n, row in enumerate(rows)
         for model in ("base", "evolen")
     )
     found = compare_models(runs, {}).iloc[0]
     assert (found.wins, found.pairs, round(found.p_wilcoxon, 4)) == (40, 56, 0.0018)
-    gains = runs.test_mcc.diff()[1::2]
+    gains = runs.test_score.diff()[1::2]
     assert round(found.difference, 4) == 0.0093
     assert (found.low, found.high) == pytest.approx(
         stats.ttest_1samp(gains, 0).confidence_interval()

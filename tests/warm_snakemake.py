@@ -1,4 +1,4 @@
-"""Run Snakemake in a fork of a process that has imported it, which takes most of a dry run's time."""
+"""Run Snakemake in a fork of a process that has imported it, which is most of a dry run."""
 
 import atexit
 import json
@@ -9,7 +9,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from snakelm.runtime.paths import LIBRARY
+from snakelm.runtime.paths import LIBRARY, PROJECT
 
 
 @cache
@@ -43,6 +43,10 @@ def serve():
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
+        if Path.cwd() != PROJECT and Path("workflow/lib").exists():
+            # A project has its own copy of the package.
+            for name in [name for name in sys.modules if name.startswith("snakelm")]:
+                del sys.modules[name]
         sys.argv[1:] = arguments
         return
     sys.exit()
