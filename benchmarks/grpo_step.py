@@ -99,6 +99,7 @@ def main():
     parser.add_argument("--device", choices=SHAPES, default="cpu")
     parser.add_argument("--groups", type=int, help="in the update and in the step")
     parser.add_argument("--shape", type=int, nargs=6, help="as in SHAPES")
+    parser.add_argument("--trl-only", action="store_true", help="skip RAGEN and the whole step")
     arguments, sides, figures = parser.parse_args(), {}, {}
     device = arguments.device
     in_update, in_step = [arguments.groups] * 2 if arguments.groups else GROUPS[device]
@@ -117,6 +118,8 @@ def main():
         batch = as_batch(learner.policy, asyncio.run(episodes_of(in_update)))
         note(sides, "ours", time_ours(learner, warm_up, batch))
         try:
+            if arguments.trl_only:
+                raise SnakelmError("--trl-only is set")
             vllm_command(Execution().vllm)
         except SnakelmError as error:
             print(f"The whole step is not timed: {error}", file=sys.stderr)
@@ -131,6 +134,7 @@ def main():
             peers["trl_bfloat16_weights"] = torch.bfloat16, False
         else:
             peers["trl"] = torch.float32, True
+        if device == "cpu" and not arguments.trl_only:
             note(sides, "ragen", time_ragen(folder, ranks, *batch))
         for name, settings in peers.items():
             gc.collect()

@@ -153,9 +153,10 @@ def test_vllm_fills_forms_and_a_reply_that_it_would_shorten_trims_the_conversati
             assert 412 < (await engine.chat(transcript, Sampling(1, 1.0, 0))).prompt_tokens < 512
             with pytest.raises(ContextOverflow, match="a reply of only"):
                 await engine.generate([5] * 500, Sampling(100, 0.0, 0))
-            calls = Calls(cast, {"m": engine}, place=0)
             for form in (user_form(3), Extraction):
-                assert isinstance(await calls.fill("agent", form, lambda _: CHAT), form)
+                filled = await Calls(cast, {"m": engine}, 0).fill("agent", form, lambda _: CHAT)
+                assert isinstance(filled, form)
+            calls = Calls(cast, {"m": engine}, place=0)
             await calls.say("agent", list, transcript)
             return calls, await engine.chat(calls.last_messages, Sampling(1, 1.0, 0))
         finally:
