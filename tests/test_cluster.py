@@ -148,8 +148,8 @@ def test_a_wrong_account_or_partition_submits_nothing(slurm, tmp_path):
 def test_the_tiny_config_runs_through_the_delta_profile(slurm, tmp_path):
     config = tiny(tmp_path / "r", wandb={"mode": "offline"})
     plan = plan_of(config)
-    # Two of three like jobs.
-    for run in runs_of(plan, "learn_merges")[:2]:
+    # Each of these has a twin of the same rule, which the cluster runs.
+    for run in [*runs_of(plan, "learn_merges")[:2], runs_of(plan, "judge_sessions")[-1]]:
         compute(plan, run)
     status, output = snakemake(*IMPATIENT, config=config, env=slurm, timeout=1200)
     assert status == 0, output

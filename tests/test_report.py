@@ -80,7 +80,7 @@ def test_text_stays_text_links_lead_to_files_and_examples_are_whole(page, finish
     assert (
         r"\$x\textasciicircum \$" in Path(finished["results"], "latex/dna-models.tex").read_text()
     )
-    assert len(list(Path(finished["results"]).glob("figures/*.pdf"))) == 4
+    assert len(list(Path(finished["results"]).glob("figures/*.pdf"))) == 5
     assert {row["study"] for row in rows_of(Path(finished["results"], "usage.csv"))} == {
         "dna",
         "collab",
