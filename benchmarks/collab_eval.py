@@ -50,7 +50,12 @@ LLAMA_8B = {
     "architectures": ["LlamaForCausalLM"],
 }
 # The original plays ten profiles at a time however many there are, so a few batches give its speed.
-ORIGINAL_PROFILES = {"cpu": 60, "cuda": 20}
+ORIGINAL_PROFILES = 20
+COUNTERS = {
+    "hits": "prefix_cache_hits_total",
+    "queries": "prefix_cache_queries_total",
+    "steps": "iteration_tokens_total_count",
+}
 
 
 class Workload(Script):
@@ -83,12 +88,12 @@ class Replaying:
         )
         return Reply(text, None, False)
 
-    async def cache_counts(self):
+    async def counts(self):
         page = (await self.server.request("GET", "/metrics"))[1].decode()
         return Counter(
             {
-                name: float(re.search(rf"^vllm:prefix_cache_{name}_total\S* (\S+)", page, re.M)[1])
-                for name in ("hits", "queries")
+                name: float(re.search(rf"^vllm:{counter}\S* (\S+)", page, re.M)[1])
+                for name, counter in COUNTERS.items()
             }
         )
 
@@ -142,17 +147,18 @@ async def real_vllm(scratch, device, profiles):
     async def side(original, profiles):
         await server.call("/reset_prefix_cache")
         engine = Replaying(Workload(agent_sentences=1), server)
-        before = await engine.cache_counts()
+        before = await engine.counts()
         size = {"profiles": profiles, "sessions": 2, "padding": 3}
         speed = await sessions_per_hour(
             Path(tempfile.mkdtemp(dir=scratch), "run"), engine, original, **size
         )
-        counts = await engine.cache_counts() - before
+        counts = await engine.counts() - before
         cached = counts["hits"] / counts["queries"]
         figures = {"sessions_per_hour": speed, "cached_share": cached, "work": engine.script.work}
         seconds = 2 * profiles / speed * 3600
         figures["output_tokens_per_second"] = engine.script.work["output_tokens"] / seconds
-        figures["prompt_tokens"] = counts["queries"]
+        # With the output tokens, these are what any machine's time is made of.
+        figures |= {"steps": counts["steps"], "tokens_read": counts["queries"] - counts["hits"]}
         print("original" if original else "ours", profiles, figures, file=sys.stderr)
         return figures
 
@@ -164,7 +170,7 @@ async def real_vllm(scratch, device, profiles):
     server = VllmServer(placement, Execution(vllm={"arguments": random_weights}), scratch / "log")
     try:
         await server.start()
-        few = min(profiles, ORIGINAL_PROFILES[device])
+        few = min(profiles, ORIGINAL_PROFILES)
         figures = compared(await side(False, few), await side(True, few))
         if profiles > few:
             ours, rate = await side(False, profiles), "output_tokens_per_second"
@@ -221,7 +227,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--device", choices=ORIGINAL_PROFILES, default="cpu")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--only", action="append", choices=("real_vllm", "simulated_gpu", "client"))
     parser.add_argument("--profiles", type=int, help="of real_vllm; default 60, and 200 on a GPU")
     parser.add_argument("--sessions", type=int, default=90, help="per profile, of client")
