@@ -34,8 +34,9 @@ vllm: .venv/ready
 	$(INSTALL) --editable '.[dev,vllm]'
 
 # Needs no network: `make gpu-check PYTHON=.venv/bin/python`.
+# A GPU image has libraries and pytest plugins of its own, whose warnings are no failures.
 gpu-check:
-	$(PYTHON) -m pytest --numprocesses 5 --dist loadgroup tests/test_gpu.py
+	$(PYTHON) -m pytest -W default --numprocesses 7 --dist loadgroup tests/test_gpu.py
 	$(PYTHON) benchmarks/grpo_step.py --device cuda
 	$(PYTHON) benchmarks/dna_sweep.py --device cuda
 	$(PYTHON) benchmarks/collab_eval.py --device cuda --only real_vllm

@@ -117,6 +117,7 @@ def main():
         warm_up = as_batch(learner.policy, asyncio.run(episodes_of(1, 50)))
         batch = as_batch(learner.policy, asyncio.run(episodes_of(in_update)))
         note(sides, "ours", time_ours(learner, warm_up, batch))
+        fast_paths = take_outcomes()
         try:
             if arguments.trl_only:
                 raise SnakelmError("--trl-only is set")
@@ -126,7 +127,7 @@ def main():
         else:
             job = training_job(scratch, folder, device)
             note(figures, "step", time_step(job, learner, episodes_of, in_step))
-        note(figures, "fast_paths", take_outcomes())
+        note(figures, "fast_paths", fast_paths | take_outcomes())
         del learner
         # Last, because Liger's kernels replace transformers' own in the whole process.
         peers = {"trl_no_checkpointing": (torch.float32, False)}

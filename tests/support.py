@@ -21,7 +21,7 @@ from snakelm.config import merge
 from snakelm.preflight import jobs
 from snakelm.runtime.job import Job, execute
 from snakelm.runtime.launch import locate, open_run
-from snakelm.runtime.paths import PROJECT, script_of
+from snakelm.runtime.paths import LIBRARY, PROJECT, script_of, searching_first
 from snakelm.runtime.store import publish, read_result
 
 SHARED = Path(os.environ.get("SNAKELM_SHARED", PROJECT.parent / "shared")).resolve()
@@ -114,10 +114,7 @@ def run_all(config):
 def launch(folder, *command, threads=1, **options):
     """Start a prepared run in a process of its own."""
     stage = json.loads((folder / "spec.json").read_text())["stage"]
-    environment = os.environ | {
-        "PYTHONPATH": str(PROJECT / "workflow/lib"),
-        "OMP_NUM_THREADS": str(threads),
-    }
+    environment = searching_first(LIBRARY) | {"OMP_NUM_THREADS": str(threads)}
     arguments = [sys.executable, *command, script_of(stage), folder]
     return subprocess.Popen(arguments, env=environment, **options)
 
@@ -149,7 +146,7 @@ def job_counts(output):
 
 def snakelm(*arguments, answer="", cwd=PROJECT, env=None):
     command = [sys.executable, "-m", "snakelm.cli", *map(str, arguments)]
-    environment = (env or os.environ) | {"PYTHONPATH": str(PROJECT / "workflow/lib")}
+    environment = searching_first(LIBRARY, environment=env or os.environ)
     done = subprocess.run(
         command, cwd=cwd, env=environment, input=answer, text=True, capture_output=True
     )

@@ -63,7 +63,7 @@ def test_distinct_rows_are_the_distinct_prefixes(paths):
 def test_layers_trace_whole_give_the_plain_states_and_serve_every_length(tiny_model, monkeypatch):
     graphs, compile_ = [], torch.compile
 
-    def counting(graph, _inputs):
+    def counting(graph, _inputs, options):
         graphs.append(graph)
         return graph.forward
 

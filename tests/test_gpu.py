@@ -1,4 +1,4 @@
-"""The CUDA paths, on random weights. These need no network, Snakemake or W&B."""
+"""The CUDA paths, on random weights. These need no network or W&B."""
 
 import random
 from dataclasses import replace
@@ -25,6 +25,8 @@ from support import compute, lines_of, plan_of, rows_of, run_all, runs_of, tiny
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"),
+    # The compiler causes this warning and hides it, which fails where warnings are errors.
+    pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf"),
 ]
 
 
@@ -126,5 +128,8 @@ def test_the_fast_bert_gives_its_cpu_logits(tmp_path):
 
 @pytest.mark.parametrize("table", ["dna/runs.csv", "webshop/runs.csv"])
 def test_a_tiny_study_runs_on_the_gpu(tmp_path, table):
-    run_all(tiny(tmp_path, table.partition("/")[0], device="cuda", engine="embedded"))
+    config = tiny(tmp_path, table.partition("/")[0], device="cuda", engine="embedded")
+    # The baselines take no GPU, and need a newer scikit-learn than a GPU image may have.
+    config.get("dna", {})["baselines"] = False
+    run_all(config)
     assert len(rows_of(tmp_path / table)) == 2

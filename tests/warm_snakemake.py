@@ -9,14 +9,13 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from snakelm.runtime.paths import LIBRARY, PROJECT
+from snakelm.runtime.paths import LIBRARY, PROJECT, searching_first
 
 
 @cache
 def _parent():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    own = os.environ | {"PYTHONPATH": str(LIBRARY)}
-    parent = subprocess.Popen([sys.executable, __file__], env=own, **pipes)
+    parent = subprocess.Popen([sys.executable, __file__], env=searching_first(LIBRARY), **pipes)
     atexit.register(parent.communicate)
     return parent
 

@@ -10,9 +10,6 @@ from pathlib import Path
 
 LIBRARY = str(Path(str(workflow.current_basedir)).resolve().parent / "lib")
 sys.path.insert(0, LIBRARY)
-# Jobs use this checkout and this interpreter, whether or not its environment is activated.
-for variable, folder in (("PYTHONPATH", LIBRARY), ("PATH", os.path.dirname(sys.executable))):
-    os.environ[variable] = os.pathsep.join(filter(None, [folder, os.environ.get(variable)]))
 
 from snakemake.io import apply_wildcards
 
@@ -22,12 +19,16 @@ from snakelm.preflight.jobs import LISTING
 from snakelm.runtime.devices import visible_gpus
 from snakelm.runtime.digests import canonical
 from snakelm.runtime.invocation import CLOCK, Invocation, config_of, shows, wind_clock
+from snakelm.runtime.paths import searching_first
 from snakelm.runtime.recipe import Run, Setup
 from snakelm.runtime.settings import Listing
 from snakelm.runtime.signals import SUBMITTED
 from snakelm.runtime.site import Site
 from snakelm.runtime.store import require_current_format
 
+# Jobs use this checkout and this interpreter, whether or not its environment is activated.
+os.environ.update(searching_first(LIBRARY))
+os.environ.update(searching_first(os.path.dirname(sys.executable), "PATH"))
 # A large graph is millions of objects that all stay, so collecting them is time lost, at exit too.
 gc.set_threshold(1_000_000)
 atexit.register(gc.freeze)

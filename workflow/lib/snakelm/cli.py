@@ -11,7 +11,7 @@ from typing import Any
 from snakelm.errors import SnakelmError
 from snakelm.preflight.jobs import Graph, read_graph
 from snakelm.runtime.inventory import stored_runs
-from snakelm.runtime.paths import DEFAULT_CONFIG, LIBRARY, PROJECT
+from snakelm.runtime.paths import DEFAULT_CONFIG, LIBRARY, PROJECT, searching_first
 from snakelm.runtime.store import RESULT, needs_upgrade, publish, require_current_format
 from snakelm.upkeep.keep import keep_runs
 from snakelm.upkeep.prune import prune, status, undisturbed
@@ -145,7 +145,7 @@ def main() -> None:
     ):
         # Digests are those of the project's code, not of the installed package's.
         command = [sys.executable, "-P", "-m", "snakelm.cli", *sys.argv[1:]]
-        os.execve(sys.executable, command, os.environ | {"PYTHONPATH": str(own_code)})
+        os.execve(sys.executable, command, searching_first(own_code))
     try:
         if arguments.command == "init":
             return init(arguments.folder)

@@ -22,6 +22,7 @@ from snakelm.llm import guard
 from snakelm.llm.endpoint import Endpoint
 from snakelm.llm.vllm_command import vllm_command
 from snakelm.runtime.execution import Execution
+from snakelm.runtime.paths import searching_first
 
 LOG_TAIL_LINES = 25
 _EXCEPTION = re.compile(r"(?:^|[\])] )[\w.]+Error: ")
@@ -102,12 +103,10 @@ class VllmServer(Endpoint):
     def _environment(self, scratch: Path) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(TORCHRUN_VARIABLES)}
         # The socket is private already, and a key that we do not send would lock us out.
-        for name in ("PYTHONPATH", "VLLM_API_KEY"):
-            inherited.pop(name, None)
+        inherited.pop("VLLM_API_KEY", None)
+        # vLLM compiles kernels with tools from its own environment.
         program_folder = Path(vllm_command(self._execution.vllm)).parent
-        return inherited | {
-            # vLLM compiles kernels with tools from its own environment.
-            "PATH": f"{program_folder}{os.pathsep}{inherited.get('PATH', os.defpath)}",
+        return searching_first(program_folder, "PATH", {"PATH": os.defpath} | inherited) | {
             "CUDA_VISIBLE_DEVICES": ",".join(self.placement.gpus),
             "VLLM_SERVER_DEV_MODE": str(int(self.placement.reloadable)),
             # Handles to GPU memory are pickled, so whoever reaches a socket could run code.

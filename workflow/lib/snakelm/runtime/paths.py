@@ -1,6 +1,8 @@
 """Where the workflow's own files are."""
 
+import os
 import re
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +16,14 @@ PROMPTS = PROJECT / "config" / "prompts"
 def script_of(stage: str) -> Path:
     (script,) = LIBRARY.parent.glob(f"scripts/*/{stage}.py")
     return script
+
+
+def searching_first(
+    folder: object, variable: str = "PYTHONPATH", environment: Mapping[str, str] = os.environ
+) -> dict[str, str]:
+    """The rest of the search path stays: a cluster's modules put their libraries there."""
+    folders = filter(None, [str(folder), environment.get(variable)])
+    return {**environment, variable: os.pathsep.join(folders)}
 
 
 def slug(text: str) -> str:

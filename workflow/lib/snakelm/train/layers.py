@@ -17,6 +17,8 @@ from snakelm.train.packing import Pack
 ACTIVATION_SHARE = 0.8
 # A chunk of logits, the head's gradient, and the backward pass of one layer.
 WORKSPACE_BYTES = 7e9
+# With this fusion, each range of pack sizes is compiled anew, and torch stops after eight.
+COMPILER_OPTIONS: Any = {"triton.mix_order_reduction": False}
 # Not kept on the layer: the compiler takes the size of whatever a module holds as fixed.
 _last_layer = SimpleNamespace(read_rows=None)
 
@@ -55,7 +57,7 @@ def _skip_unread_rows(layer: Any) -> None:
 def _compile_for_trees(layer: Any) -> None:
     """Layers of one shape share the compiled code, and so do packs of every length."""
     plain = layer.forward
-    compiled = cache(lambda: torch.compile(plain, fullgraph=True))
+    compiled = cache(lambda: torch.compile(plain, fullgraph=True, options=COMPILER_OPTIONS))
 
     def forward(hidden: Tensor, **keywords: Any) -> Tensor:
         layout = keywords["layout"]
