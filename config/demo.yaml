@@ -37,7 +37,9 @@ collab:
   reflection: *short
   teacher: *short
   judge: *short
-  agent: {max_tokens: 128}
+  agent: {max_tokens: 64}
+  # They ask the agent for short replies: one that is cut off has to be written again.
+  prompts: demo://prompts
   select_notes: false
   training:
     n_profiles: 4

@@ -1,5 +1,6 @@
 # Where the collab study's files are, and the inputs that depend on the config.
 from snakelm.collab.recipes import CollabRecipes
+from snakelm.collab.settings import DEFAULT_AGENT
 
 with plain_errors():
     collab = CollabRecipes(settings.collab, setup)
@@ -10,10 +11,10 @@ CODE_TASKS = f"{RESULTS}/collab/code-tasks"
 PLAYED = f"{RESULTS}/collab/runs/{{agent}}/{{method}}/seed{{seed}}"
 REFLECTOR = f"{RESULTS}/collab/reflector/seed{{seed}}"
 PLAYERS = [(agent, method) for agent in collab.agents for method in collab.methods]
-PLAYERS += [("default", "teacher")] * collab.trains
+PLAYERS += [(DEFAULT_AGENT, "teacher")] * collab.trains
 with plain_errors():
     BY_URL = [pair for pair in PLAYERS if collab.is_by_url(*pair)]
-TAUGHT = f"{PLAYED}/sessions.jsonl".replace("{agent}/{method}", "default/teacher")
+TAUGHT = f"{PLAYED}/sessions.jsonl".replace("{agent}/{method}", f"{DEFAULT_AGENT}/teacher")
 SFT = f"{REFLECTOR}/sft"
 GRPO = f"{REFLECTOR}/grpo"
 BY_RULES = f"{PLAYED}/by-rules"

@@ -95,17 +95,15 @@ class CollabRecipes:
             )
         return Player(role, "given-reflector", model)
 
-    def _label(self, agent: str, method: str, seed: str) -> str:
+    @cached_property
+    def _plain_agent(self) -> str | None:
         """The first agent that changes nothing keeps the runs made without `agents`."""
-        plain = next(
-            (
-                n
-                for n, own in self._agents.items()
-                if own.model_dump() == self.collab.agent.model_dump()
-            ),
-            None,
-        )
-        ending = "" if method == "teacher" or self.agents[agent] == plain else f"-{agent}"
+        usual = self.collab.agent.model_dump()
+        return next((name for name, own in self._agents.items() if own.model_dump() == usual), None)
+
+    def _label(self, agent: str, method: str, seed: str) -> str:
+        is_plain = method == "teacher" or self.agents[agent] == self._plain_agent
+        ending = "" if is_plain else f"-{agent}"
         return f"{self.methods.get(method, method)}-seed{seed}{ending}"
 
     def _stand_ins(self, agent: str, method: str) -> dict[str, Player]:

@@ -28,7 +28,7 @@ def _own_files(study: str, folder: Path, names: list[str]) -> dict[str, Path]:
 
 def read_prompts(study: str, own: str | None, fields: Mapping[str, set[str]]) -> dict[str, str]:
     """The study's prompts, where a file in the folder `own` replaces the one of its name."""
-    own = str(PROMPTS / "demo-shop") if own == "demo://prompts" else own
+    own = str(PROMPTS / "demo" / study) if own == "demo://prompts" else own
     files = {name: PROMPTS / study / f"{name}.txt" for name in fields}
     files |= _own_files(study, local_path(f"{study}.prompts", own), list(fields)) if own else {}
     prompts = {}
