@@ -12,7 +12,8 @@ from naive_grpo import plain_model, scored
 from snakelm.collab.memory.cards import Extraction
 from snakelm.collab.sessions.calls import Calls
 from snakelm.collab.sessions.session import user_form
-from snakelm.collab.settings import Cast, Role
+from snakelm.collab.settings import Cast
+from snakelm.collab.settings.roles import Role
 from snakelm.errors import EngineDown
 from snakelm.llm.chat_format import ChatFormat
 from snakelm.llm.embedded import EmbeddedEngine

@@ -1,6 +1,6 @@
 # Where the collab study's files are, and the inputs that depend on the config.
 from snakelm.collab.recipes import CollabRecipes
-from snakelm.collab.settings import DEFAULT_AGENT
+from snakelm.collab.settings.roles import DEFAULT_AGENT
 
 with plain_errors():
     collab = CollabRecipes(settings.collab, setup)

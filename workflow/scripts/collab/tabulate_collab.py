@@ -12,7 +12,7 @@ from snakelm.collab.results import presentation
 from snakelm.collab.results.measures import compare, describe, with_parts
 from snakelm.collab.results.vector_check import check_vectors
 from snakelm.collab.sessions.session_log import SESSIONS
-from snakelm.collab.settings import Price
+from snakelm.collab.settings.roles import Price
 from snakelm.report.examples import save_examples
 from snakelm.report.findings import findings, save_figure
 from snakelm.report.tables import Row

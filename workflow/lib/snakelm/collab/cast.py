@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from snakelm.collab.settings import Collab, Role
+from snakelm.collab.settings import Collab
+from snakelm.collab.settings.roles import Role
 from snakelm.errors import SnakelmError
 from snakelm.runtime.paths import slug
 from snakelm.runtime.recipe import Setup

@@ -9,11 +9,9 @@ from typing import Any
 from snakelm.collab.cast import TRAINED, Player, cast_of, gpus_of, player
 from snakelm.collab.settings import (
     DATASETS,
-    DEFAULT_AGENT,
     MEMORY_PROMPTS,
     METHODS,
     PROMPT_FIELDS,
-    ROLES,
     TALK_PROMPTS,
     CodeCheckRun,
     Collab,
@@ -22,10 +20,10 @@ from snakelm.collab.settings import (
     Ranking,
     ReflectionGrpoRun,
     ReflectionSftRun,
-    Role,
     SampleRun,
     SessionsRun,
 )
+from snakelm.collab.settings.roles import DEFAULT_AGENT, ROLES, Role
 from snakelm.errors import SnakelmError
 from snakelm.runtime.digests import fingerprint
 from snakelm.runtime.files import open_text

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from snakelm.collab.settings import Role
+from snakelm.collab.settings.roles import Role
 from snakelm.errors import SnakelmError
 from snakelm.preflight.jobs import Planned
 from snakelm.runtime.execution import Execution

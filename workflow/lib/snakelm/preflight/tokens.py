@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from snakelm.collab.settings import Collab, Role
+from snakelm.collab.settings import Collab
+from snakelm.collab.settings.roles import Role
 from snakelm.preflight.jobs import Planned
 
 USUAL_TURNS = 8

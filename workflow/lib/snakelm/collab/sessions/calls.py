@@ -13,7 +13,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from snakelm.collab.sessions.meter import Meter
-from snakelm.collab.settings import Cast, Role
+from snakelm.collab.settings import Cast
+from snakelm.collab.settings.roles import Role
 from snakelm.errors import SnakelmError
 from snakelm.llm.engine import ContextOverflow, Engine, Message, Reply, RequestFailed, Sampling
 from snakelm.llm.seeds import derive_seed
