@@ -56,5 +56,6 @@ def describe_tokens(collab: Collab, due: Sequence[Planned]) -> str:
     if total := sum(own["money"] for own in totals.values()):
         limit = f"; max_spend is {collab.max_spend:g}" if collab.max_spend is not None else ""
         lines.append(f"  In all, about {total:,.2f} in the currency of your prices{limit}")
-    heading = f"Model calls, roughly, at up to {USUAL_TURNS} turns of {REPLY} tokens:"
+    turns = min(collab.max_turns, USUAL_TURNS)
+    heading = f"Model calls, roughly, at {turns} turns of up to {REPLY} tokens:"
     return "\n".join([heading, *lines]) + "\n" if lines else ""
