@@ -84,6 +84,17 @@ def test_a_server_that_dies_at_start_shows_its_log(tmp_path):
         asyncio.run(server.start())
 
 
+def test_a_server_finds_libraries_where_the_shell_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/modules/lib")
+    command = tmp_path / "vllm"
+    command.write_text('#!/bin/sh\necho "looking in $PYTHONPATH"\n')
+    command.chmod(0o755)
+    execution = Execution(vllm={"command": str(command)})
+    server = VllmServer(Placement("m", tmp_path, 64, (), 0.5), execution, tmp_path / "log")
+    with pytest.raises(EngineDown, match="looking in /modules/lib"):
+        asyncio.run(server.start())
+
+
 def running(processes):
     return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
