@@ -267,22 +267,20 @@ def test_a_pack_is_one_job_whose_failed_member_costs_its_siblings_nothing(slurm,
     dna = {"seeds": [1, 2, 3, 4], "baselines": False, "phylop": None, "mutagenesis": 0}
     dna["models"] = {"evolen": {"tokenizer": {"kind": "bpe"}}}
     plan = plan_of(config := tiny(tmp_path / "r", "dna", dna=dna))
-    broken, *healthy = (prepare(plan, run) for run in runs_of(plan, "finetune_encoder"))
-    (broken / "results").touch()
+    folders = healthy, *broken = [prepare(plan, run) for run in runs_of(plan, "finetune_encoder")]
+    # So many that, in whichever order they start, one is still waiting when the first fails.
+    for folder in broken:
+        (folder / "results").touch()
     assert snakemake(*IMPATIENT, "--retries=0", config=config, env=slurm)[0] == 1
-    assert not (broken / "result.json").exists()
-    (job,) = {lines_of(folder / "attempts.jsonl")[0]["job_id"] for folder in (broken, *healthy)}
+    assert [folder for folder in folders if (folder / "result.json").exists()] == [healthy]
+    (job,) = {lines_of(folder / "attempts.jsonl")[0]["job_id"] for folder in folders}
     granted = ask(slurm, "sacct", "-nXP", "-j", job, "-o", "alloctres%99").strip().split(",")
     assert {"cpu=3", "gres/gpu=1"} <= set(granted)
-    (broken / "results").unlink()
+    for folder in broken:
+        (folder / "results").unlink()
     status, output = snakemake(*IMPATIENT, config=config, env=slurm)
     assert status == 0, output
-    assert [len(lines_of(folder / "attempts.jsonl")) for folder in (broken, *healthy)] == [
-        2,
-        1,
-        1,
-        1,
-    ]
-    alone = runs_of(run_all(config | {"results": str(tmp_path / "alone")}), "finetune_encoder")[1]
+    assert [len(lines_of(folder / "attempts.jsonl")) for folder in folders] == [1, 2, 2, 2]
+    alone = runs_of(run_all(config | {"results": str(tmp_path / "alone")}), "finetune_encoder")[0]
     weights = "model/model.safetensors"
-    assert (alone.folder / weights).read_bytes() == (healthy[0] / weights).read_bytes()
+    assert (alone.folder / weights).read_bytes() == (healthy / weights).read_bytes()

@@ -149,6 +149,9 @@ def sources(describe, folder):
         declared = {source.declared: source.is_outside for source in run.sources.values()}
         files = [ancient(file) if is_outside else file for file, is_outside in declared.items()]
         if not workflow.is_main_process:
+            # `keep-going` does not reach a pack, which would start no member after one has failed.
+            # The process that runs them calls no group's function, so it is set here.
+            workflow.execution_settings.keep_going = True
             return files
         with plain_errors():
             if invocation():
@@ -182,11 +185,8 @@ def packed(name):
 
     def of_job(wildcards):
         group = name.format(**wildcards)
-        # Neither setting reaches a submitted job, which would run its members one by one, and
-        # stop at the first that fails. Both are None while this file is read.
+        # Set here, as it does not reach a submitted job, and is None while this file is read.
         workflow.group_settings.group_components.setdefault(group, site.runs_per_pack)
-        if not workflow.is_main_process:
-            workflow.execution_settings.keep_going = True
         return group if site.is_cluster else None
 
     return of_job
