@@ -74,25 +74,23 @@ def test_spare_gpus_go_where_the_demand_is():
     assert divide_gpus(wanted, list("3456")) == {"big": [("3", "4")], "small": [("5",), ("6",)]}
 
 
-def test_a_server_that_dies_at_start_shows_its_log(tmp_path):
-    command = tmp_path / "vllm"
-    command.write_text("#!/bin/sh\necho out of memory\nexit 1\n")
+def start_in_place_of_vllm(folder, script):
+    command = folder / "vllm"
+    command.write_text(f"#!/bin/sh\n{script}\n")
     command.chmod(0o755)
     execution = Execution(vllm={"command": str(command)})
-    server = VllmServer(Placement("m", tmp_path, 64, (), 0.5), execution, tmp_path / "log")
+    asyncio.run(VllmServer(Placement("m", folder, 64, (), 0.5), execution, folder / "log").start())
+
+
+def test_a_server_that_dies_at_start_shows_its_log(tmp_path):
     with pytest.raises(EngineDown, match=r"(?s)has exited.*out of memory"):
-        asyncio.run(server.start())
+        start_in_place_of_vllm(tmp_path, "echo out of memory; exit 1")
 
 
 def test_a_server_finds_libraries_where_the_shell_does(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", "/modules/lib")
-    command = tmp_path / "vllm"
-    command.write_text('#!/bin/sh\necho "looking in $PYTHONPATH"\n')
-    command.chmod(0o755)
-    execution = Execution(vllm={"command": str(command)})
-    server = VllmServer(Placement("m", tmp_path, 64, (), 0.5), execution, tmp_path / "log")
     with pytest.raises(EngineDown, match="looking in /modules/lib"):
-        asyncio.run(server.start())
+        start_in_place_of_vllm(tmp_path, 'echo "looking in $PYTHONPATH"')
 
 
 def running(processes):
